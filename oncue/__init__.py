@@ -1,0 +1,1 @@
+"""Oncue: a runtime for proactive agents."""

@@ -1,0 +1,1 @@
+"""Events, the action state graph, settings and errors. Pure: no I/O."""

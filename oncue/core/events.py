@@ -1,0 +1,92 @@
+"""What the event log holds. These are stored: a field may be added with a default, never changed or removed."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from oncue.core.messages import Arguments, Message
+
+
+class Source(BaseModel):
+    """An edge of the graph: where an argument's value came from."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["message", "model", "edit"]
+    message: int | None = Field(None, description="Index in the conversation's `messages`.")
+    derived: bool = Field(False, description="Worked out rather than copied, as a date is from 'next Friday'.")
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    at: datetime | None = None
+
+
+class Posted(_Event):
+    kind: Literal["posted"] = "posted"
+    message: Message
+
+
+class ContextSet(_Event):
+    kind: Literal["context_set"] = "context_set"
+    values: dict[str, Any]
+
+
+class Proposed(_Event):
+    """Opens an action, or updates an open one."""
+
+    kind: Literal["proposed"] = "proposed"
+    action: str
+    tool: str
+    ready: bool
+    arguments: Arguments
+    missing: list[str] = []
+    sources: dict[str, Source] = {}
+
+
+class Dismissed(_Event):
+    kind: Literal["dismissed"] = "dismissed"
+    action: str
+    reason: Literal["withdrawn", "stale", "replaced"]
+
+
+class Decided(_Event):
+    """The policy has considered everything before this event."""
+
+    kind: Literal["decided"] = "decided"
+    policy: str
+    probabilities: dict[str, tuple[float, float, float]] = {}  # now, soon, coming; negligible tools are left out
+    withdraw: float = 0.0
+    propensity: float = 1.0  # of what was then shown; a thresholded decision is certain
+    shadow: bool = False
+
+
+class Undecided(_Event):
+    kind: Literal["undecided"] = "undecided"
+    reason: str
+
+
+class Approved(_Event):
+    kind: Literal["approved"] = "approved"
+    action: str
+    revision: int
+    arguments: Arguments | None = None  # set when the person edited them
+    by: str = ""
+
+
+class Rejected(_Event):
+    kind: Literal["rejected"] = "rejected"
+    action: str
+    reason: str | None = None
+    by: str = ""
+
+
+class Scored(_Event):
+    kind: Literal["scored"] = "scored"
+    score: float
+
+
+Event = Posted | ContextSet | Proposed | Dismissed | Decided | Undecided | Approved | Rejected | Scored
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

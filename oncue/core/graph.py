@@ -1,0 +1,216 @@
+"""The action state graph: a pure fold over one conversation's events.
+
+The fold is total. An event that the rules forbid changes nothing, so no order of events can break them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from oncue.core import events
+from oncue.core.errors import Conflict, NotFound, OncueError
+from oncue.core.events import Event, Source
+from oncue.core.facts import Call, Fact, Rejection, Result, Speech, call_key
+from oncue.core.messages import Arguments, Message, ToolCall
+
+Status = Literal["pending", "ready", "running", "done", "failed", "dismissed"]
+
+
+class Action(BaseModel):
+    id: str
+    tool: str
+    status: Status
+    arguments: Arguments
+    missing: list[str] = Field(description="Arguments that the conversation has not given yet.")
+    waits_for: Literal["arguments", "cue"] | None = Field(
+        None, description="Why it is pending: for arguments, or for its moment, such as a confirmation."
+    )
+    confidence: float = Field(description="The chance that the call is made: in time if ready, else a little later.")
+    revision: int = Field(1, description="Rises with every change of arguments.")
+    sources: dict[str, Source] = Field({}, description="Where each argument came from.")
+    replaces: str | None = Field(None, description="The dismissed action for the same tool that came just before.")
+    reason: Literal["rejected", "withdrawn", "stale", "replaced"] | None = Field(None, description="Of dismissal.")
+    note: str | None = Field(None, description="What the person who rejected it wrote.")
+    result: str | None = None
+
+
+@dataclass(eq=False)
+class Graph:
+    id: str
+    length: int = 0  # events applied
+    messages: list[Message] = field(default_factory=list)
+    facts: list[Fact] = field(default_factory=list)
+    context: dict[str, Any] = field(default_factory=dict)
+    actions: dict[str, Action] = field(default_factory=dict)
+    open: dict[str, Action] = field(default_factory=dict)  # by tool: a tool has one open action at most
+    since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when it took its open status
+    refused: set[object] = field(default_factory=set)  # keys of calls that a person rejected or edited away
+    made: set[object] = field(default_factory=set)  # keys of calls that were approved or made, and did not fail
+    policy: str | None = None
+    no_decision: str | None = None
+    outcome: float | None = None
+    step: int = 0
+    spoken: int = 0
+    undecided: int | None = None  # index of the user's latest fact, if no decision has followed it
+    called_off: set[str] = field(default_factory=set)  # tools withdrawn since the user last spoke
+    _awaited: dict[str | None, tuple[object, Action | None]] = field(default_factory=dict)  # by tool call id
+    _latest: dict[str, Action] = field(default_factory=dict)  # by tool
+
+    def apply(self, event: Event) -> None:
+        self.length += 1
+        day = event.at.date() if event.at else None
+        match event:
+            case events.Posted():
+                self._post(event.message, day)
+            case events.ContextSet():
+                self.context.update(event.values)
+            case events.Proposed():
+                self._propose(event)
+            case events.Dismissed() if (action := self.actions.get(event.action)) and self._is_open(action):
+                self._close(action, "dismissed").reason = event.reason
+                self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
+            case events.Decided():
+                self.policy, self.no_decision, self.undecided = event.policy, None, None
+                for action in self.open.values():
+                    now, soon, coming = event.probabilities.get(action.tool, (0, 0, 0))
+                    action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)
+            case events.Undecided():
+                self.no_decision = event.reason
+            case events.Approved() if not self.objection(event):
+                self._approve(event, day)
+            case events.Rejected() if not self.objection(event):
+                self._reject(event, day)
+            case events.Scored():
+                self.outcome = event.score
+
+    def objection(self, event: events.Approved | events.Rejected) -> OncueError | None:
+        """Why a person may not approve or reject this action now."""
+        action = self.actions.get(event.action)
+        if action is None:
+            return NotFound(f"This conversation has no action {event.action!r}.")
+        if not self._is_open(action):
+            return Conflict(f"The action is already {action.status}.")
+        if isinstance(event, events.Rejected):
+            return None
+        if event.revision != action.revision:
+            return Conflict(f"Revision {event.revision} is stale: the action is now at revision {action.revision}.")
+        if self.undecided is not None:
+            return Conflict("The user has written since this action was proposed, and no decision has followed yet.")
+        if action.status == "pending":
+            return Conflict(f"The action is pending: it waits for {', '.join(action.missing) or 'its cue'}.")
+        return None
+
+    def _is_open(self, action: Action) -> bool:
+        return self.open.get(action.tool) is action
+
+    def _close(self, action: Action, status: Status) -> Action:
+        del self.open[action.tool], self.since[action.id]
+        action.status, action.waits_for = status, None
+        return action
+
+    def _place(self, day: date | None, *, reported: bool) -> dict[str, Any]:
+        message = len(self.messages) - 1 if reported else None
+        return {"step": self.step, "spoken": self.spoken, "message": message, "day": day}
+
+    def _post(self, message: Message, day: date | None) -> None:
+        self.messages.append(message)
+        if message.role == "tool":
+            self._settle(message)
+            self.facts.append(
+                Result(text=message.text, failed=bool(message.is_error), **self._place(day, reported=True))
+            )
+            return
+        self.step += 1
+        self.spoken += not message.tool_calls
+        if message.role == "user":
+            self.undecided, self.called_off = len(self.facts), set()
+        place = self._place(day, reported=True)
+        if message.text or not message.tool_calls:
+            role: Any = "system" if message.role == "developer" else message.role
+            self.facts.append(Speech(role=role, text=message.text, **place))
+        for call in message.tool_calls or []:
+            self._report(call, place)
+
+    def _report(self, call: ToolCall, place: dict[str, Any]) -> None:
+        tool, arguments = call.function.name, call.function.parsed()
+        key = call_key(tool, arguments)
+        self.made.add(key)
+        for awaited_id, (approved_key, approved) in self._awaited.items():
+            if approved and approved.status == "running" and (approved_key == key or awaited_id == call.id):
+                approved.status = "done"  # its approval already put the call among the facts
+                self._awaited[call.id] = self._awaited.pop(awaited_id)
+                return
+        self.facts.append(Call(tool=tool, arguments=arguments, **place))
+        action = self.open.get(tool)
+        if action and not action.missing and call_key(tool, action.arguments) == key:
+            self._close(action, "done")
+        elif action:
+            self._close(action, "dismissed").reason = "replaced"
+            action = None
+        self._awaited[call.id] = key, action
+
+    def _settle(self, message: Message) -> None:
+        key, action = self._awaited.pop(message.tool_call_id, (None, None))
+        if message.is_error:
+            self.made.discard(key)
+        if action:
+            action.status, action.result = "failed" if message.is_error else "done", message.text
+
+    def _propose(self, event: events.Proposed) -> None:
+        action = self.actions.get(event.action)
+        if action is not self.open.get(event.tool):
+            return
+        status: Status = "ready" if event.ready and not event.missing else "pending"
+        if action is None:
+            before = self._latest.get(event.tool)
+            action = Action(
+                id=event.action,
+                tool=event.tool,
+                status=status,
+                arguments=event.arguments,
+                missing=[],
+                confidence=0,
+                replaces=before.id if before and before.status == "dismissed" else None,
+            )
+            self.actions[action.id] = self.open[action.tool] = self._latest[action.tool] = action
+        if action.id not in self.since or status != action.status:
+            self.since[action.id] = self.spoken
+        action.revision += event.arguments != action.arguments
+        action.status, action.arguments, action.missing = status, event.arguments, event.missing
+        action.sources = event.sources
+        action.waits_for = None if status == "ready" else "arguments" if event.missing else "cue"
+
+    def _approve(self, event: events.Approved, day: date | None) -> None:
+        action = self._close(self.actions[event.action], "running")
+        if event.arguments is not None and event.arguments != action.arguments:
+            self.refused.add(call_key(action.tool, action.arguments))
+            action.sources = {
+                name: action.sources[name]
+                if name in action.sources and action.arguments.get(name) == value
+                else Source(kind="edit")
+                for name, value in event.arguments.items()
+            }
+            action.arguments = event.arguments
+            action.revision += 1
+        key = call_key(action.tool, action.arguments)
+        self.made.add(key)
+        self._awaited[action.id] = key, action
+        self.step += 1
+        self.facts.append(Call(tool=action.tool, arguments=action.arguments, **self._place(day, reported=False)))
+
+    def _reject(self, event: events.Rejected, day: date | None) -> None:
+        action = self._close(self.actions[event.action], "dismissed")
+        action.reason, action.note = "rejected", event.reason
+        self.refused.add(call_key(action.tool, action.arguments))
+        self.step += 1
+        self.facts.append(Rejection(tool=action.tool, **self._place(day, reported=False)))
+
+
+def fold(conversation: str, log: Iterable[Event]) -> Graph:
+    graph = Graph(conversation)
+    for event in log:
+        graph.apply(event)
+    return graph

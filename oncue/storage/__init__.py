@@ -1,0 +1,1 @@
+"""The database, the event log, keys and the adapter registry."""

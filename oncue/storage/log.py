@@ -1,0 +1,99 @@
+"""The append-only event log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Table, bindparam, delete, insert, select, update
+
+from oncue.core.events import EVENT, Event
+from oncue.storage.database import Database
+from oncue.storage.tables import conversations, events, receipts
+
+_READ = select(events.c.body).where(events.c.conversation == bindparam("id")).order_by(events.c.seq)
+_EXCLUDE = update(conversations).where(conversations.c.id == bindparam("private")).values(learn=False)
+
+
+class Receipt(NamedTuple):
+    """An idempotency key, and a digest of the request that it came with."""
+
+    key: str
+    digest: str
+
+
+class Entry(NamedTuple):
+    id: str
+    customer: str | None
+    imported: bool
+
+
+@dataclass(frozen=True)
+class Addition:
+    conversation: str
+    after: int  # how many events the writer saw; 0 creates the conversation
+    events: Sequence[Event]
+    customer: str | None = None
+    imported: bool = False
+    learn: bool = True  # once False, always False
+    receipt: Receipt | None = None
+
+
+class EventLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def append(self, *additions: Addition) -> None:
+        """Store all of the additions or none. Raises `Overtaken` if a conversation has moved on."""
+        rows: dict[Table, list[dict[str, Any]]] = {
+            conversations: [
+                {"id": new.conversation, "customer": new.customer, "imported": new.imported, "learn": new.learn}
+                for new in additions
+                if new.after == 0
+            ],
+            events: [
+                {"conversation": new.conversation, "seq": seq, "body": _serialised(event)}
+                for new in additions
+                for seq, event in enumerate(new.events, new.after)
+            ],
+            receipts: [{"conversation": new.conversation, **new.receipt._asdict()} for new in additions if new.receipt],
+        }
+        with self._database.writing() as connection:
+            for table, values in rows.items():
+                if values:
+                    connection.execute(insert(table), values)
+            if private := [new.conversation for new in additions if new.after and not new.learn]:
+                connection.execute(_EXCLUDE, [{"private": conversation} for conversation in private])
+
+    def read(self, conversation: str) -> list[Event]:
+        with self._database.reading() as connection:
+            return [EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": conversation})]
+
+    def digest(self, conversation: str, key: str) -> str | None:
+        """Of the request that was stored under this idempotency key."""
+        query = select(receipts.c.digest).where(receipts.c.conversation == conversation, receipts.c.key == key)
+        with self._database.reading() as connection:
+            found: str | None = connection.scalar(query)
+            return found
+
+    def learnable(self, limit: int) -> list[Entry]:
+        """The latest conversations that may be learned from."""
+        table = conversations.c
+        query = select(table.id, table.customer, table.imported).where(table.learn)
+        with self._database.reading() as connection:
+            return [
+                Entry(*row)
+                for row in connection.execute(query.order_by(table.created_at.desc(), table.id).limit(limit))
+            ]
+
+    def erase(self, conversation: str) -> bool:
+        with self._database.writing() as connection:
+            return connection.execute(delete(conversations).where(conversations.c.id == conversation)).rowcount > 0
+
+    def check(self) -> None:
+        """Raise `Unavailable` unless the log can be written."""
+        self.append()
+
+
+def _serialised(event: Event) -> str:
+    """Without the fields that a caller never sent, so that a message reads back as it came."""
+    return EVENT.dump_json(event.model_copy(update={"kind": event.kind}), exclude_unset=True).decode()

@@ -1,0 +1,48 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, MetaData, String, Table, Text, func
+
+metadata = MetaData()
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", String(200), primary_key=True),
+    Column("customer", String(200)),
+    Column("imported", Boolean, nullable=False),
+    Column("learn", Boolean, nullable=False),
+    Column("created_at", DateTime, nullable=False, server_default=func.now(), index=True),
+)
+
+# The primary key is what keeps two writers from both appending to the same state.
+events = Table(
+    "events",
+    metadata,
+    Column("conversation", ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    Column("conversation", ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("key", String(255), primary_key=True),
+    Column("digest", String(64), nullable=False),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("name", String(200), nullable=False),
+    Column("created_at", DateTime, nullable=False, server_default=func.now()),
+)
+
+promotions = Table(
+    "promotions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("version", String(64), nullable=False),
+    Column("created_at", DateTime, nullable=False, server_default=func.now()),
+)

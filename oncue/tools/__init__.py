@@ -1,0 +1,1 @@
+"""The catalog of tools that a policy may propose."""

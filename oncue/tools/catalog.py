@@ -1,0 +1,137 @@
+"""Tools and their schemas, read from an MCP `tools/list` result or an OpenAI tools array."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from oncue.core.errors import InvalidInput
+from oncue.core.messages import Arguments
+from oncue.tools.documents import read_document
+
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str
+    description: str = ""
+    input_schema: Schema
+    read_only: bool = False
+
+    @cached_property
+    def parameters(self) -> dict[str, Schema]:
+        """Each parameter's schema, with a top-level reference followed."""
+        root = self.resolve(self.input_schema)
+        declared = dict.fromkeys(root.get("required", []), True) | root.get("properties", {})
+        return {name: self.resolve(declared[name]) for name in {**root.get("properties", {}), **declared}}
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        return frozenset(self.resolve(self.input_schema).get("required", []))
+
+    @cached_property
+    def _validator(self) -> Validator:
+        kind = _dialect(self.input_schema)
+        return kind(self.input_schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+
+    def faults(self, arguments: Arguments) -> list[ValidationError]:
+        return list(self._validator.iter_errors(arguments))
+
+    def resolve(self, schema: Schema | bool) -> Schema:
+        seen = set()
+        while isinstance(schema, dict) and isinstance(reference := schema.get("$ref"), str):
+            if reference in seen:
+                raise InvalidInput(f"the reference {reference!r} leads only to itself")
+            seen.add(reference)
+            target = _follow(self.input_schema, reference)
+            schema = (target if isinstance(target, dict) else {}) | {k: v for k, v in schema.items() if k != "$ref"}
+        return schema if isinstance(schema, dict) else {}
+
+
+Catalog = dict[str, Tool]
+
+
+def read_catalog(paths: Iterable[Path]) -> Catalog:
+    catalog: Catalog = {}
+    for path in paths:
+        for tool in _tools(path):
+            if catalog.setdefault(tool.name, tool) != tool:
+                raise InvalidInput(f"{path}: there are two different tools named {tool.name!r}.")
+    return catalog
+
+
+def catalog_hash(tools: Iterable[Tool]) -> str:
+    schemas = {tool.name: tool.input_schema for tool in tools}
+    return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _tools(path: Path) -> Iterator[Tool]:
+    entries = read_document(path)
+    for wrapper in ("result", "tools"):
+        if isinstance(entries, dict) and wrapper in entries:
+            entries = entries[wrapper]
+    if not isinstance(entries, list) or not entries:
+        raise InvalidInput(f"{path} lists no tools. It should hold an MCP tools/list result or an OpenAI tools array.")
+    for number, entry in enumerate(entries, 1):
+        try:
+            yield _tool(entry)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}: tool {number}: {error}.") from None
+
+
+def _tool(entry: Any) -> Tool:
+    entry = entry.get("function", entry) if isinstance(entry, dict) else None
+    if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or not entry["name"].strip():
+        raise InvalidInput("it has no name")
+    name = entry["name"]
+    # Any letter case: a schema under a key that went unread would make this a tool without arguments.
+    fields = {str(key).lower().replace("_", ""): value for key, value in entry.items()}
+    schema = fields.get("inputschema") or fields.get("parameters") or {"type": "object"}
+    schema = json.loads(json.dumps(schema, default=str))  # YAML reads 2024-01-31 as a date
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        raise InvalidInput(f"the schema of {name} must describe an object")
+    try:
+        _dialect(schema).check_schema(schema)
+    except SchemaError as error:
+        raise InvalidInput(f"the schema of {name} is not valid at {error.json_path}: {error.message}") from None
+    hints = fields.get("annotations")
+    tool = Tool(
+        name=name,
+        description=str(fields.get("description") or ""),
+        input_schema=schema,
+        read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
+    )
+    for reference in _references(schema):
+        tool.resolve({"$ref": reference})
+    return tool
+
+
+def _dialect(schema: Schema) -> type[Validator]:
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def _references(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        yield node["$ref"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _references(child)
+
+
+def _follow(root: Schema, reference: str) -> Any:
+    if reference != "#" and not reference.startswith("#/"):
+        raise InvalidInput(f"the reference {reference!r} is not a path in this schema; others are never fetched")
+    try:
+        return DRAFT202012.create_resource(root).pointer(reference[1:], Registry().resolver()).contents
+    except Unresolvable:
+        raise InvalidInput(f"the reference {reference!r} leads nowhere") from None

@@ -1,0 +1,1 @@
+"""The prompt format, the policy and the engine that runs it."""

@@ -1,0 +1,100 @@
+"""Calendar phrases in English. The model copies "next Friday"; this module does the arithmetic."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_OFFSETS = {
+    "day after tomorrow": 2,
+    "day before yesterday": -2,
+    "tomorrow": 1,
+    "yesterday": -1,
+    "today": 0,
+    "tonight": 0,
+}
+_SHIFTS = {"this": 0, "next": 1, "last": -1}
+
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_WEEKDAY = f"(?:{'|'.join(_WEEKDAYS)})"
+_DAY = "[0-9]{1,2}"
+_TH = "(?:st|nd|rd|th)"
+_YEAR = "(?:,? (?:19|20)[0-9]{2})?"
+_SHIFT = "(?:this|next|last)"
+
+PHRASE = "|".join(
+    (
+        "[0-9]{4}-[0-9]{2}-[0-9]{2}",
+        rf"{_MONTH}\.? (?:the )?{_DAY}{_TH}?{_YEAR}",
+        f"{_DAY}{_TH}? (?:of )?{_MONTH}{_YEAR}",
+        f"{_DAY}{_TH}(?: of {_SHIFT} month)?",
+        f"{_WEEKDAY} (?:of )?{_SHIFT} week",
+        f"(?:{_SHIFT} )?{_WEEKDAY}",
+        "in [0-9]{1,3} (?:days?|weeks?)",
+        "[0-9]{1,3} (?:days?|weeks?) ago",
+        *_OFFSETS,
+    )
+)
+"""A regular expression, without case, that both Python and the decoding grammar can read."""
+
+_IN_TEXT = re.compile(rf"\b(?:{PHRASE})(?:\b|(?=T\d))", re.IGNORECASE | re.ASCII)
+_NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b")
+
+
+def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str, date]]:
+    """Each phrase in the text with the day it names."""
+    for match in _IN_TEXT.finditer(text):
+        if day := resolve(match[0], today, past=past):
+            yield match[0], day
+    # 03/04/2027 has two readings. Either counts as said, and the logs teach the model which one this team means.
+    for first, second, year in _NUMERIC.findall(text):
+        for month, number in ((first, second), (second, first)):
+            with suppress(ValueError):
+                day = date(int(year), int(month), int(number))
+                yield day.isoformat(), day
+
+
+def resolve(phrase: str, today: date | None, *, past: bool) -> date | None:
+    """The day that a phrase names. One that could look either way, like "Friday", looks back if `past`."""
+    phrase = phrase.lower()
+    if not _IN_TEXT.fullmatch(phrase):
+        return None
+    try:
+        return date.fromisoformat(phrase) if "-" in phrase else _resolve(phrase, today, past)
+    except ValueError:
+        return None
+
+
+def _resolve(phrase: str, today: date | None, past: bool) -> date | None:
+    words = re.findall("[a-z]+", phrase)
+    numbers = [int(number) for number in re.findall("[0-9]+", phrase)]
+    month = next((_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS), None)
+    shift = next((_SHIFTS[word] for word in words if word in _SHIFTS), None)
+    weekday = next((_WEEKDAYS.index(word) for word in words if word in _WEEKDAYS), None)
+    if month and len(numbers) == 2:
+        return date(numbers[1], month, numbers[0])
+    if today is None:
+        return None
+    if phrase in _OFFSETS:
+        return today + timedelta(_OFFSETS[phrase])
+    if words[0] == "in" or words[-1] == "ago":
+        return today + timedelta(numbers[0] * (7 if "week" in phrase else 1) * (1 if words[0] == "in" else -1))
+    if weekday is not None:
+        ahead = weekday - today.weekday()
+        if "week" in words or shift == 1:  # weeks start on Monday, and "next Friday" is in next week
+            return today + timedelta(ahead + 7 * (shift or 0))
+        if shift == -1:
+            return today - timedelta(-ahead % 7 or 7)
+        return today - timedelta(-ahead % 7) if past else today + timedelta(ahead % 7)
+    if shift is not None:
+        year, index = divmod(today.year * 12 + today.month - 1 + shift, 12)
+        return date(year, index + 1, numbers[0])
+    # A named month may lie a little on the other side of today: "December 28th", said in January.
+    start = -60 if month else 0
+    days = (today + timedelta(-offset if past else offset) for offset in range(start, start + 366))
+    return next((day for day in days if day.day == numbers[0] and month in (None, day.month)), None)

@@ -1,0 +1,152 @@
+"""The embedded engine: one thread owns the model, and every waiting conversation shares its next forward pass."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+
+import torch
+from prometheus_client import Counter, Gauge
+
+from oncue.agent.embedded.cache import Sheet, Shelf
+from oncue.agent.embedded.job import Job, Request, Share
+from oncue.agent.embedded.network import Network, load_network
+from oncue.agent.embedded.weights import merge_adapter, pack
+from oncue.agent.embedded.writer import Lexicon
+from oncue.agent.engine import Form, Reading
+from oncue.agent.manifest import Manifest
+from oncue.core.errors import Unavailable
+from oncue.core.settings import Settings
+
+PASSES = Counter("oncue_forward_passes", "Forward passes of the model.")
+TOKENS = Counter("oncue_forward_tokens", "Tokens in those passes.")
+CACHE_BYTES = Gauge("oncue_cache_bytes", "Memory held by conversations' KV caches.")
+_PASS_TOKENS = 1024
+_SCRATCH = 128
+
+
+class EmbeddedEngine:
+    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int) -> None:
+        self.network, self._cache_bytes = network, cache_bytes
+        self._label_weights = network.label_weights(labels)
+        self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
+        pack(network)
+        self._shelf = Shelf()
+        self._inbox: SimpleQueue[Request | str | None] = SimpleQueue()  # work, a conversation to forget, or the end
+        self._waiting: deque[Request] = deque()
+        self._jobs: list[Job] = []
+        self._closing = False
+        self._thread = Thread(target=self._work, name="oncue-engine", daemon=True)
+        self._thread.start()
+
+    def prepare(self, grammars: Iterable[str], token: int) -> None:
+        """Compile the grammars and run the model once, so that the first conversation does not wait for either."""
+        for grammar in grammars:
+            self._lexicon.matcher(grammar)
+        self._submit("", [token] * 16, ()).result()
+        self.forget("")
+
+    async def read(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = ()) -> Reading:
+        return await asyncio.wrap_future(self._submit(conversation, tokens, forms))
+
+    def forget(self, conversation: str) -> None:
+        self._inbox.put(conversation)
+
+    def close(self) -> None:
+        """Finish the requests in hand, then stop."""
+        self._inbox.put(None)
+        self._thread.join()
+
+    def _submit(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form]) -> Future[Reading]:
+        if self._closing:
+            raise Unavailable("The engine has stopped.")
+        answer: Future[Reading] = Future()
+        self._inbox.put(Request(conversation, list(tokens), forms, answer))
+        return answer
+
+    @torch.inference_mode()
+    def _work(self) -> None:
+        while self._jobs or self._waiting or not self._closing:
+            while not self._inbox.empty() or not (self._jobs or self._waiting or self._closing):
+                match self._inbox.get():
+                    case Request() as request:
+                        self._waiting.append(request)
+                    case str(conversation):
+                        self._shelf.take(conversation)
+                    case None:
+                        self._closing = True
+            self._admit()
+            try:
+                self._advance()
+            except Exception as error:  # whatever went wrong, these callers hear of it and the thread lives on
+                for job in self._jobs:
+                    _answer(job.request, error)
+                self._jobs = []
+            self._retire()
+
+    def _in_use(self) -> int:
+        return sum(job.sheet.bytes_for(len(job.request.tokens) + _SCRATCH) for job in self._jobs)
+
+    def _admit(self) -> None:
+        while self._waiting:
+            request = self._waiting[0]
+            sheet = self._shelf.take(request.conversation) or Sheet(self.network)
+            if self._jobs and self._in_use() + sheet.bytes_for(len(request.tokens) + _SCRATCH) > self._cache_bytes:
+                self._shelf.put(request.conversation, sheet)
+                break
+            try:
+                self._jobs.append(Job(self._waiting.popleft(), sheet, self.network, self._lexicon))
+            except Exception as error:
+                _answer(request, error)
+        self._retire()
+
+    def _advance(self) -> None:
+        shares: list[Share] = []
+        for job in self._jobs:
+            if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
+                shares.append(job.share())
+        if not shares:
+            return
+        tokens = [token for share in shares for token in share.tokens]
+        positions = [position for share in shares for position in share.positions]
+        hidden = self.network.hidden(tokens, positions, [share.span for share in shares])
+        parts = hidden.split([len(share.tokens) for share in shares])
+        rows = torch.cat([part[self.network.tensor(share.choices)] for part, share in zip(parts, shares, strict=True)])
+        logits = self.network.model.get_output_embeddings()(rows) if len(rows) else rows
+        for job, part, scores in zip(self._jobs, parts, logits.split([len(s.choices) for s in shares]), strict=False):
+            job.absorb(part, scores, self._label_weights)
+        self._jobs = self._jobs[len(shares) :] + self._jobs[: len(shares)]
+        PASSES.inc()
+        TOKENS.inc(len(tokens))
+
+    def _retire(self) -> None:
+        finished = [job for job in self._jobs if job.reading or job.request.answer.cancelled()]
+        self._jobs = [job for job in self._jobs if job not in finished]
+        for job in finished:
+            self._shelf.put(job.request.conversation, job.sheet)
+        self._shelf.shrink(self._cache_bytes - self._in_use())
+        CACHE_BYTES.set(self._shelf.bytes + self._in_use())
+        for job in finished:
+            if reading := job.reading:
+                _answer(job.request, reading)
+
+
+def _answer(request: Request, outcome: Reading | Exception) -> None:
+    with suppress(InvalidStateError):  # the caller stopped waiting
+        if isinstance(outcome, Exception):
+            request.answer.set_exception(outcome)
+        else:
+            request.answer.set_result(outcome)
+
+
+def open_engine(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngine:
+    # A model in a folder may have moved since training; its revision, a hash of the weights, says if it is the same.
+    moved = Path(manifest.base_model).is_absolute() and not Path(manifest.base_model).exists()
+    model = settings.model if moved else settings.model.model_copy(update={"name": manifest.base_model})
+    network = load_network(model, manifest.base_revision)
+    merge_adapter(network, folder)
+    return EmbeddedEngine(network, manifest.format.labels.tokens, settings.serve.cache_mb * 2**20)

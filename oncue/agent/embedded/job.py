@@ -1,0 +1,92 @@
+"""One request to the engine, advanced a forward pass at a time so that many can share each pass."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from torch import Tensor
+
+from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
+from oncue.agent.embedded.cache import Sheet, round_up, shared_length
+from oncue.agent.embedded.network import Network
+from oncue.agent.embedded.writer import Lexicon, Writer
+from oncue.agent.engine import Form, Reading
+
+_PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
+_SLOT_BUCKET = 64  # few distinct shapes keep the matrix library's compiled kernels in use
+
+
+class Request(NamedTuple):
+    conversation: str
+    tokens: list[int]
+    forms: Sequence[Form]
+    answer: Future[Reading]
+
+
+class Share(NamedTuple):
+    """What a job adds to a forward pass."""
+
+    tokens: list[int]
+    positions: list[int]
+    span: Span
+    choices: list[int]  # the rows whose next-token logits it needs
+
+
+class _Draft(NamedTuple):
+    writer: Writer
+    tokens: list[int]
+    choices: list[int]
+    slots: range
+
+
+class Job:
+    def __init__(self, request: Request, sheet: Sheet, network: Network, lexicon: Lexicon) -> None:
+        self.request, self.sheet, self._network = request, sheet, network
+        sheet.keep_prefix(request.tokens)
+        self._writers = [Writer(form, request.tokens, lexicon) for form in request.forms]
+        self._branches = [TRUNK] * len(sheet.tokens)
+        self._chunk: list[int] = []
+        self._drafts: list[_Draft] = []
+
+    @property
+    def reading(self) -> Reading | None:
+        if self.sheet.logits is None or not all(writer.done for writer in self._writers):
+            return None
+        return Reading(self.sheet.logits, [writer.values for writer in self._writers])
+
+    def share(self) -> Share:
+        prompt, read, offset = self.request.tokens, len(self.sheet.tokens), len(self._branches)
+        self._chunk = prompt[read : read + _PROMPT_CHUNK]
+        tokens, positions = list(self._chunk), list(range(read, read + len(self._chunk)))
+        self._branches += [TRUNK] * len(tokens)
+        self._drafts, rows = [], []
+        for branch, writer in enumerate(self._writers if read + len(tokens) == len(prompt) else [], TRUNK + 1):
+            if not writer.done:
+                draft, choices = writer.draft()
+                cached, first = writer.cached, len(self._branches)
+                rows += [len(tokens) + choice - 1 - cached for choice in choices]
+                tokens += draft[cached:]
+                positions += range(len(prompt) + cached, len(prompt) + len(draft))
+                self._branches += [branch] * (len(draft) - cached)
+                self._drafts.append(_Draft(writer, draft, choices, range(first, len(self._branches))))
+        slots = round_up(len(self._branches), _SLOT_BUCKET)
+        self.sheet.reserve(slots)
+        branches = self._network.tensor(self._branches + [DISCARDED] * (slots - len(self._branches)))
+        forks = self._network.tensor([0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk)))
+        bias = visibility(branches, forks, offset, self._network.dtype)
+        return Share(tokens, positions, Span(bias, self.sheet.states, offset), rows)
+
+    def absorb(self, hidden: Tensor, logits: Tensor, label_weights: Tensor) -> None:
+        self.sheet.tokens += self._chunk
+        if self._chunk and len(self.sheet.tokens) == len(self.request.tokens):
+            self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).cpu().numpy()
+        for draft, scores in zip(self._drafts, logits.split([len(d.choices) for d in self._drafts]), strict=False):
+            writer = draft.writer
+            writer.verify(draft.tokens, draft.choices, scores)
+            # The last settled token is always fed again if need be: the next choice is read from its row.
+            right = shared_length(writer.tokens[:-1], draft.tokens) - writer.cached
+            writer.cached += right
+            for slot in draft.slots[right:]:
+                self._branches[slot] = DISCARDED
+        while self._branches[-1] == DISCARDED:
+            self._branches.pop()

@@ -1,0 +1,98 @@
+"""Loading the base model, and the one forward pass that training and serving share."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from transformers.utils.hub import cached_file
+
+from oncue.agent.embedded import attention
+from oncue.core.errors import Unavailable
+from oncue.core.settings import ModelSettings
+
+transformers.AttentionInterface.register(attention.NAME, attention.attend)
+
+
+@dataclass
+class Network:
+    model: Any
+    tokenizer: Any
+    revision: str
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.model.device
+        return device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        dtype: torch.dtype = self.model.get_input_embeddings().weight.dtype
+        return dtype
+
+    def tensor(self, values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values, dtype=torch.long, device=self.device)
+
+    def hidden(self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[attention.Span]) -> Tensor:
+        output = self.model.get_decoder()(
+            input_ids=self.tensor([tokens]), position_ids=self.tensor([positions]), use_cache=False, spans=spans
+        )
+        states: Tensor = output.last_hidden_state[0]
+        return states
+
+    def label_weights(self, labels: Sequence[int]) -> Tensor:
+        """The output rows of the label tokens. A decision needs these few, not the whole vocabulary."""
+        weights: Tensor = self.model.get_output_embeddings().weight[self.tensor(labels)].detach().float()
+        return weights
+
+    def words(self) -> dict[str, int]:
+        """The tokens that are plain words, by their text."""
+        tokens = range(len(self.tokenizer))
+        texts = self.tokenizer.backend_tokenizer.decode_batch([[token] for token in tokens])
+        return {text: token for text, token in zip(texts, tokens, strict=True) if re.fullmatch(" ?[A-Za-z]{2,}", text)}
+
+
+def load_network(settings: ModelSettings, revision: str | None = None) -> Network:
+    """Load a model from the Hugging Face Hub or a folder, at the given revision or else the latest."""
+    transformers.logging.disable_progress_bar()
+    automatic = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(automatic if settings.device == "auto" else settings.device)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise Unavailable("model.device asks for CUDA, but PyTorch finds no GPU.")
+    dtype = _fastest(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
+    try:
+        found = _revision(settings.name, revision)
+        if revision not in (None, found):
+            raise Unavailable(f"The weights in {settings.name} are not those that the adapter was trained on.")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name, revision=found)
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            settings.name, revision=found, dtype=dtype, attn_implementation=attention.NAME, use_safetensors=True
+        )
+    except (OSError, ValueError) as error:
+        raise Unavailable(f"Cannot load the model {settings.name}: {error}") from error
+    return Network(model.to(device).requires_grad_(False), tokenizer, found)
+
+
+def _revision(name: str, wanted: str | None) -> str:
+    """A Hub model's commit, or a hash of the weights in a folder."""
+    if not Path(name).is_dir():
+        return wanted or Path(str(cached_file(name, "config.json"))).parent.name
+    digest = hashlib.sha256()
+    for path in sorted(Path(name).glob("*.safetensors")):
+        with path.open("rb") as weights:
+            digest.update(hashlib.file_digest(weights, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def _fastest(device: torch.device) -> torch.dtype:
+    """Without hardware support, bfloat16 is emulated and far slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
+    return torch.bfloat16 if native else torch.float32

@@ -1,0 +1,37 @@
+"""What a policy asks of whatever runs the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from oncue.agent.timing import Floats
+
+
+@dataclass(frozen=True)
+class Field:
+    key: list[int]
+    grammar: str
+    guesses: Sequence[list[int]]  # likely values, best first. Guesses change the speed, never the answer
+    words: int  # the usual length of a copied value
+
+
+@dataclass(frozen=True)
+class Form:
+    """A call to be written on a branch off the prompt."""
+
+    header: list[int]
+    fields: Sequence[Field]
+
+
+@dataclass(frozen=True)
+class Reading:
+    logits: Floats  # of the labels, at the prompt's last token
+    values: list[list[list[int] | None]]  # by form and field; None where a value could not be finished
+
+
+class Engine(Protocol):
+    async def read(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = ()) -> Reading: ...
+
+    def forget(self, conversation: str) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,154 @@
+"""Where in a conversation a value was said."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from oncue.agent import dates
+from oncue.core.facts import Call, Fact, Result, Speech
+
+_UNITS = "one|two|three|four|five|six|seven|eight|nine"
+_SMALL = f"zero|{_UNITS}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
+_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+_VALUES = {w: n for n, w in enumerate(_SMALL.split("|"))} | {w: 10 * n for n, w in enumerate(_TENS.split("|"), 2)}
+_TO_99 = rf"(?:(?:{_TENS})(?:[ -](?:{_UNITS}))?|{_SMALL})\b"
+_HUNDREDS = rf"(?:(?:{_TO_99} )?hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
+_IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
+_NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
+_QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
+_RUN = re.compile(r"\d+(?:\.\d+|,\d{3}(?!\d))*|[^\W\d_]+")
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The strings, numbers and booleans inside a JSON value."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+def parsed(result: str) -> Any:
+    """A tool's result as JSON, or as the text it is."""
+    with suppress(ValueError):
+        return from_json(result, allow_inf_nan=False)
+    return result
+
+
+class Passage:
+    """The text of one fact, prepared for searching."""
+
+    def __init__(self, text: str, fact: Fact) -> None:
+        self.text, self.fact = text, fact
+        self._squashed = _squash(text)
+        self._dates: dict[bool, list[tuple[str, date]]] = {}
+
+    def spelling(self, value: str) -> str | None:
+        """How the passage writes the value, which may differ from it in letter case and punctuation."""
+        wanted = _squash(value)
+        start = self._squashed.rfind(wanted) if wanted else -1
+        while start >= 0:
+            first, last = self._edges[0].get(start), self._edges[1].get(start + len(wanted))
+            if first is not None and last is not None:
+                return self.text[first:last]
+            start = self._squashed.rfind(wanted, 0, start + len(wanted) - 1)
+        return self._numbers.get(abs(Decimal(value))) if _QUANTITY.fullmatch(value) else None
+
+    def dates(self, *, past: bool) -> list[tuple[str, date]]:
+        if past not in self._dates:
+            self._dates[past] = list(dates.mentions(self.text, self.fact.day, past=past))
+        return self._dates[past]
+
+    @cached_property
+    def _edges(self) -> tuple[dict[int, int], dict[int, int]]:
+        """Where each run of letters or digits starts and ends: position when squashed, to position in the text."""
+        starts, ends, position = {}, {}, 0
+        for run in _RUN.finditer(self.text):
+            starts[position] = run.start()
+            position += len(run[0].casefold())
+            ends[position] = run.end()
+        return starts, ends
+
+    @cached_property
+    def _numbers(self) -> dict[Decimal, str]:
+        """Each number, in digits or in English words, with its spelling."""
+        in_words = {Decimal(_count(phrase)): phrase for phrase in _IN_WORDS.findall(self.text)}
+        return in_words | {Decimal(digits.replace(",", "")): digits for digits in _NUMBER.findall(self.text)}
+
+
+class Mention(NamedTuple):
+    passage: Passage
+    spelling: str
+
+
+class Evidence:
+    """The passages of a conversation so far. Every search gives the latest mention."""
+
+    def __init__(self, passages: Iterable[Passage] = ()) -> None:
+        self.passages = list(passages)
+
+    def add(self, fact: Fact) -> None:
+        match fact:
+            case Speech():
+                text = fact.text
+            case Result():
+                text = "\n".join(map(str, leaves(parsed(fact.text))))
+            case Call():
+                text = "\n".join(map(str, leaves(fact.arguments)))
+            case _:
+                text = ""
+        self.passages.append(Passage(text, fact))
+
+    @property
+    def today(self) -> date | None:
+        return self.passages[-1].fact.day if self.passages else None
+
+    def find(self, value: object) -> Mention | None:
+        text = str(value)
+        for passage in reversed(self.passages):
+            if spelling := passage.spelling(text):
+                return Mention(passage, spelling)
+        return None
+
+    def as_typed(self, value: str) -> str | None:
+        """The value in the letter case of its latest word-for-word mention."""
+        wanted = value.lower()
+        for passage in reversed(self.passages):
+            start = passage.text.lower().rfind(wanted)
+            typed = passage.text[start : start + len(value)]
+            if start >= 0 and typed.lower() == wanted and passage.spelling(value):
+                return typed
+        return None
+
+    def find_day(self, day: date, *, past: bool) -> Mention | None:
+        return next((Mention(where, phrase) for where, phrase, named in self._dates(past) if named == day), None)
+
+    def resolve_day(self, phrase: str, *, past: bool) -> date | None:
+        """A phrase counts from the day it was said, so "tomorrow" does not move at midnight."""
+        said = (day for _, spelling, day in self._dates(past) if spelling.lower() == phrase.lower())
+        return next(said, None) or dates.resolve(phrase, self.today, past=past)
+
+    def _dates(self, past: bool) -> Iterator[tuple[Passage, str, date]]:
+        for passage in reversed(self.passages):
+            for phrase, day in reversed(passage.dates(past=past)):
+                yield passage, phrase, day
+
+
+def _squash(text: str) -> str:
+    return "".join(_RUN.findall(text)).casefold()
+
+
+def _count(phrase: str) -> int:
+    thousands = rest = 0
+    for word in _RUN.findall(phrase.lower()):
+        if word == "thousand":
+            thousands, rest = (rest or 1) * 1000, 0
+        else:
+            rest = (rest or 1) * 100 if word == "hundred" else rest + _VALUES.get(word, 0)
+    return thousands + rest

@@ -1,0 +1,45 @@
+"""The guard against invented values: an argument must be traceable, or its action stays pending."""
+
+import re
+from typing import Any
+
+from oncue.agent.evidence import Evidence, leaves
+from oncue.agent.slots import Slot, as_day
+from oncue.core.events import Source
+
+CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
+_IDENTIFIER = re.compile(r"\S*[\d@]\S*")
+_DERIVED = Source(kind="model", derived=True)
+
+
+def ground(slot: Slot, value: Any, evidence: Evidence) -> Source | None:
+    """Where a value came from, or None if nothing supports it. A compound value needs support for every part."""
+    sources = [_ground_leaf(slot, leaf, evidence) for leaf in leaves(value)]
+    if None in sources:
+        return None
+    found = [source for source in sources if source and source.kind != "model"]
+    if not found:
+        return _DERIVED
+    latest = max(found, key=lambda source: source.message or 0)
+    return latest.model_copy(update={"derived": any(source and source.derived for source in sources)})
+
+
+def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
+    if isinstance(leaf, bool) or leaf == "":
+        return _DERIVED
+    if mention := slot.mention(leaf, evidence):
+        derived = mention.spelling.casefold() != str(leaf).casefold()
+        return Source(kind="message", message=mention.passage.fact.message, derived=derived)
+    if leaf in slot.listed or habitual(leaf, evidence) in slot.habit.known:
+        return _DERIVED
+    if clock := CLOCK.fullmatch(str(leaf)):
+        hour = int(clock[1])
+        named = (hour, hour % 12 or 12, hour % 12 + 1, "noon" if hour else "midnight")  # "quarter to five" is 4:45
+        return _DERIVED if any(map(evidence.find, named)) else None
+    traced = all(map(evidence.find, _IDENTIFIER.findall(str(leaf))))
+    return _DERIVED if slot.habit.composed and traced else None
+
+
+def habitual(leaf: Any, evidence: Evidence) -> str:
+    """The form in which a value that nobody said can recur across conversations."""
+    return "today" if evidence.today and as_day(leaf) == evidence.today else str(leaf).casefold()

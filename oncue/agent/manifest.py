@@ -1,0 +1,34 @@
+"""`oncue.json`: all that is needed, beside the weights, to serve an adapter as it was trained."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from oncue.agent.prompt import Format
+from oncue.agent.timing import Calibration
+from oncue.core.errors import Unavailable, explain
+
+_FILE = "oncue.json"
+
+
+class Manifest(BaseModel):
+    format_version: Literal[1] = 1  # covers this file and every token that `Renderer` makes from it
+    base_model: str
+    base_revision: str
+    catalog_hash: str
+    format: Format
+    calibration: Calibration
+    provenance: dict[str, Any] = {}
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / _FILE).read_bytes())
+        except OSError as error:
+            raise Unavailable(f"Cannot read {folder / _FILE}: {error.strerror}.") from None
+        except ValidationError as error:
+            raise Unavailable(f"{folder / _FILE} is damaged, or from a newer Oncue: {explain(error)}") from None

@@ -1,0 +1,180 @@
+"""The one renderer: facts to token ids, for serving, training and evaluation alike.
+
+Each fact is a role word, its text and the probe. The probe is a special token, and text is encoded with special
+tokens switched off, so nothing in a message can end it or start another.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+from tokenizers import Tokenizer
+
+from oncue.agent.evidence import Evidence, parsed
+from oncue.agent.labels import LabelTable, words
+from oncue.agent.slots import Habit, Slot
+from oncue.core.facts import Call, Fact, Rejection, Result, Speech
+from oncue.core.messages import Arguments
+from oncue.tools.catalog import Tool
+
+_ROLES = {"user": "Customer", "assistant": "Agent", "system": "System"}
+_SYSTEM_TOKENS = 64
+_IDENTIFIER = re.compile(r"(?<![\w@.+-])(?=[\w.+-]{0,40}[\d@])[\w@.+-]{2,60}\w")
+
+
+class Format(BaseModel):
+    """All that decides which tokens a conversation becomes. An adapter is tied to its format."""
+
+    tools: dict[str, Tool]
+    labels: LabelTable
+    habits: dict[str, dict[str, Habit]]
+    probe: int
+    context_tokens: int
+    result_characters: int
+
+
+class Line(NamedTuple):
+    """One argument of a call: the tokens that are given, and those that the model writes."""
+
+    slot: Slot
+    key: list[int]
+    value: list[int]
+
+
+class Renderer:
+    def __init__(self, format: Format, tokenizer: Tokenizer) -> None:
+        self.format = format
+        self._tokenizer = copy(tokenizer)
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True
+        self._encode_name = lru_cache(4096)(self.encode)
+
+    @cached_property
+    def slots(self) -> dict[str, list[Slot]]:
+        return {
+            name: [Slot(tool, key, self.format.habits.get(name, {}).get(key, Habit())) for key in tool.parameters]
+            for name, tool in self.format.tools.items()
+        }
+
+    def encode(self, text: str) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return [token for token in tokens if token != self.format.probe]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        text: str = self._tokenizer.decode(tokens, skip_special_tokens=False)
+        return text
+
+    def header(self, tool: str) -> list[int]:
+        return self._encode_name(f"Action {' '.join(words(tool))}\n")
+
+    def key(self, slot: Slot) -> list[int]:
+        return self._encode_name(f"{' '.join(words(slot.name))}:")
+
+    def value(self, slot: Slot, value: Any, evidence: Evidence) -> list[int]:
+        return self.encode(f" {slot.spell(value, evidence)}\n")
+
+    def usual_values(self, slot: Slot) -> list[list[int]]:
+        return [self._encode_name(f" {value}\n") for value in [*slot.schema.get("enum", []), *slot.habit.known][:64]]
+
+    def lines(self, tool: str, arguments: Arguments, evidence: Evidence) -> list[Line]:
+        """Every parameter has a line, in the schema's order, so that only values need decoding."""
+        return [
+            Line(slot, self.key(slot), self.value(slot, arguments.get(slot.name, slot.blank), evidence))
+            for slot in self.slots.get(tool, [])
+        ]
+
+    def fact(self, fact: Fact, evidence: Evidence) -> list[int]:
+        """The tokens of a fact, given the evidence from before it."""
+        limit = self.format.context_tokens // 4
+        match fact:
+            case Speech():
+                limit = min(limit, _SYSTEM_TOKENS) if fact.role == "system" else limit
+                text = _ends(fact.text, 16 * limit)
+                tokens = self.encode(f"{_ROLES[fact.role]} {' '.join(text.split())}")
+            case Call():
+                lines = self.lines(fact.tool, fact.arguments, evidence)
+                tokens = self.header(fact.tool) + [token for line in lines for token in line.key + line.value]
+            case Result():
+                text = shorten(fact.text, self.format.result_characters)
+                tokens = self.encode(f"{'Error' if fact.failed else 'Result'} {text}")
+            case Rejection():
+                tokens = self.encode(f"Rejected {' '.join(words(fact.tool))}")
+        return [*_ends(tokens, limit), self.format.probe]
+
+
+class Prompt:
+    """A conversation's tokens. They only grow, until a full page is turned."""
+
+    def __init__(self, renderer: Renderer) -> None:
+        self.renderer = renderer
+        self.evidence = Evidence()
+        self.tokens = [renderer.format.probe]
+        self._rendered: list[list[int]] = []
+
+    def __len__(self) -> int:
+        """How many facts it holds."""
+        return len(self._rendered)
+
+    def append(self, fact: Fact) -> int:
+        """Add a fact, and say where its tokens start. `tokens` is a new list if the page was turned."""
+        tokens = self.renderer.fact(fact, self.evidence)
+        if len(self.tokens) + len(tokens) > self.renderer.format.context_tokens:
+            self._turn_page()
+        self.tokens += tokens
+        self._rendered.append(tokens)
+        self.evidence.add(fact)
+        return len(self.tokens) - len(tokens)
+
+    def _turn_page(self) -> None:
+        """Keep the latest facts, behind a digest of the calls and identifiers that came before them."""
+        renderer, probe = self.renderer, self.renderer.format.probe
+        eighth = renderer.format.context_tokens // 8
+        recent = _latest(self._rendered, 2 * eighth + 1)
+        dropped = list(zip(self.evidence.passages, self._rendered[: len(self) - len(recent)], strict=False))
+        calls = _latest([tokens for passage, tokens in dropped if isinstance(passage.fact, Call)], eighth)
+        said = [word for p, _ in dropped if isinstance(p.fact, Speech) for word in _IDENTIFIER.findall(p.text)]
+        distinct = list(dict.fromkeys(reversed(said)))[:eighth]
+        values = _latest([renderer.encode(f" {word}") for word in reversed(distinct)], eighth)
+        parts = [[probe], renderer.encode("Earlier"), *values, [probe], *calls, *recent]
+        self.tokens = [token for part in parts for token in part]
+
+
+def shorten(result: str, limit: int) -> str:
+    """A result on one line, without JSON's punctuation or what an earlier row has already said."""
+    text, seen = "", set()
+    for key, value in _fields(parsed(result), ""):
+        if len(text) > limit:
+            break
+        if (key, value) not in seen:
+            text += f"{key}: {value}, " if key and key not in seen else f"{value}, "
+            seen |= {key, (key, value)}
+    text = " ".join(text[: 2 * limit].split()).removesuffix(",")
+    return text if len(text) <= limit else text[: limit + 1].rsplit(" ", 1)[0]
+
+
+def _fields(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _fields(item, " ".join(words(name)))
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from _fields(item, key)
+    else:
+        yield key, "none" if value in (None, [], {}, "") else str(value)
+
+
+def _ends(items: Any, limit: int) -> Any:
+    return items if len(items) <= limit else items[: limit // 2] + items[-(limit // 2) :]
+
+
+def _latest(parts: list[list[int]], budget: int) -> list[list[int]]:
+    kept: list[list[int]] = []
+    for part in reversed(parts):
+        if (budget := budget - len(part)) < 0:
+            break
+        kept.append(part)
+    return kept[::-1]

@@ -1,0 +1,187 @@
+"""One parameter of a tool as the model reads and writes it: a line `name: value`.
+
+Text goes unquoted, so that a copied value has the same tokens as its mention. Dates go as they were said.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from oncue.agent import dates
+from oncue.agent.evidence import Evidence, Mention, leaves
+from oncue.tools.catalog import Schema, Tool
+
+
+class Blank(Enum):
+    MISSING = "?"
+    OMITTED = "-"
+
+
+class Habit(BaseModel):
+    """What the logs show about how a team fills one parameter."""
+
+    case: Literal["lower", "upper"] | None = None  # values are always in this case, however the user typed them
+    known: list[str] = []  # values that recur without being said, such as codes and full names of cities
+    composed: bool = False  # values are written afresh, like a summary
+    past: bool = False  # dates mostly lie before the conversation
+    words: int = 1  # the usual length of a value
+
+
+_CONSTRAINTS = {"pattern", "format", "minLength", "maxLength", "const"}
+_BARE = re.compile(r'[^\s"](.*\S)?')
+_TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](Z|[+-][0-9]{2}:[0-9]{2})?"
+_ONE_LINE_JSON = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
+
+
+@dataclass(frozen=True)
+class Slot:
+    tool: Tool
+    name: str
+    habit: Habit
+
+    @property
+    def required(self) -> bool:
+        return self.name in self.tool.required
+
+    @property
+    def blank(self) -> Blank:
+        return Blank.MISSING if self.required else Blank.OMITTED
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The parameter's schema, less any "or null" around it."""
+        schema = self.tool.parameters.get(self.name, {})
+        options = [self.tool.resolve(option) for option in schema.get("anyOf", []) + schema.get("oneOf", [])]
+        if len(others := [option for option in options if option.get("type") != "null"]) == 1:
+            return {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")} | others[0]
+        if isinstance(types := schema.get("type"), list) and len(kinds := set(types) - {"null"}) == 1:
+            return schema | {"type": kinds.pop()}
+        return schema
+
+    @cached_property
+    def listed(self) -> list[Any]:
+        """The values that the schema itself offers, at any depth."""
+        return list(_offered(self.tool.parameters[self.name], self.tool, set()))
+
+    @cached_property
+    def kind(self) -> Literal["text", "choice", "date", "json"]:
+        schema = self.schema
+        if schema.get("enum") and all(isinstance(choice, str) for choice in schema["enum"]):
+            return "choice"
+        if schema.get("type") != "string" or "enum" in schema:
+            return "json"
+        if schema.get("format") in ("date", "date-time"):
+            return "date"
+        return "json" if _CONSTRAINTS & schema.keys() else "text"
+
+    def mention(self, value: Any, evidence: Evidence) -> Mention | None:
+        """Where a string or number was last said."""
+        if day := as_day(value):
+            return evidence.find_day(day, past=self.habit.past)
+        return evidence.find(value)
+
+    def spell(self, value: Any, evidence: Evidence) -> str:
+        if isinstance(value, Blank):
+            return value.value
+        if self.kind == "json" or not isinstance(value, str):
+            return json.dumps(self._in_schema_order(value, self.schema), ensure_ascii=False)
+        if self.kind == "date" and (day := as_day(value)):
+            mention = self.mention(value, evidence)
+            phrase = mention.spelling if mention else "today" if day == evidence.today else day.isoformat()
+            return f"{phrase} at {value[11:]}" if value[11:] else phrase
+        if self.kind == "text" and self.habit.case:
+            value = evidence.as_typed(value) or value
+        return _bare(value)
+
+    def read(self, text: str, evidence: Evidence) -> Any:
+        """The inverse of `spell`. What cannot be read is missing."""
+        text = text.strip()
+        if text in ("?", "-"):
+            return self.blank
+        if self.kind == "json" or text == "null" or text.startswith('"'):
+            try:
+                return json.loads(text)
+            except ValueError:
+                return Blank.MISSING
+        if self.kind == "date":
+            phrase, _, time = text.partition(" at ")
+            day = evidence.resolve_day(phrase, past=self.habit.past)
+            return f"{day}T{time}".removesuffix("T") if day else Blank.MISSING
+        return text
+
+    def in_usual_case(self, value: Any) -> Any:
+        if self.kind == "text" and self.habit.case and isinstance(value, str):
+            return value.lower() if self.habit.case == "lower" else value.upper()
+        return value
+
+    @cached_property
+    def grammar(self) -> str:
+        """A Lark grammar, in llguidance's dialect, of all that may follow `name:`."""
+        root = self.tool.input_schema
+        definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
+        schema = _closed(definitions | self.tool.parameters[self.name]) | {"x-guidance": _ONE_LINE_JSON}
+        options = {
+            "text": [r'/[^\s"][^\r\n]*/', "whole"],
+            "choice": [json.dumps(_bare(choice)) for choice in self.schema.get("enum", []) if isinstance(choice, str)],
+            "date": [f"/(?i:{dates.PHRASE}){_TIME if self.schema.get('format') == 'date-time' else ''}/"],
+            "json": ["whole"],
+        }[self.kind]
+        rules = [f'start: " " ({" | ".join(options)} | "{self.blank.value}") "\\n"']
+        return "\n".join(rules + [f"whole: %json {json.dumps(schema)}"] * ("whole" in options))
+
+    def _in_schema_order(self, value: Any, schema: Schema) -> Any:
+        """The grammar fixes the order of an object's keys, so training must show the same order."""
+        schema = self.tool.resolve(schema)
+        for option in schema.get("anyOf", []) + schema.get("oneOf", []) + schema.get("allOf", []):
+            schema = self.tool.resolve(option) | schema
+        if isinstance(value, list):
+            return [self._in_schema_order(item, schema.get("items", {})) for item in value]
+        if isinstance(value, dict):
+            known = schema.get("properties", {})
+            return {k: self._in_schema_order(value[k], known.get(k, {})) for k in {**known, **value} if k in value}
+        return value
+
+
+def as_day(value: Any) -> date | None:
+    if isinstance(value, str) and (match := re.match(r"(\d{4}-\d\d-\d\d)($|T\d\d:)", value)):
+        with suppress(ValueError):
+            return date.fromisoformat(match[1])
+    return None
+
+
+def _offered(node: Any, tool: Tool, followed: set[str]) -> Iterator[Any]:
+    if isinstance(node, dict):
+        if isinstance(reference := node.get("$ref"), str) and reference not in followed:
+            followed.add(reference)
+            node = tool.resolve(node)
+        yield from leaves([node[keyword] for keyword in ("enum", "const", "default") if keyword in node])
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _offered(child, tool, followed)
+
+
+def _bare(text: str) -> str:
+    """Quote only what could be misread: a line break in a value must not start another line of the form."""
+    plain = _BARE.fullmatch(text) and "\r" not in text and text not in ("?", "-", "null")
+    return text if plain else json.dumps(text, ensure_ascii=False)
+
+
+def _closed(schema: Any) -> Any:
+    """JSON Schema admits unlisted keys by default. The model should not invent any."""
+    if isinstance(schema, list):
+        return [_closed(item) for item in schema]
+    if not isinstance(schema, dict) or "allOf" in schema:
+        return schema
+    closed = {key: _closed(value) for key, value in schema.items()}
+    return (
+        {"additionalProperties": False} | closed
+        if schema.get("type") == "object" and schema.get("properties")
+        else closed
+    )

@@ -1,0 +1,64 @@
+"""From label logits to probabilities, and from probabilities to a status. Serving and calibration share both."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from oncue.core.facts import HORIZON
+
+Floats = NDArray[np.float32]
+Open = Literal["pending", "ready"]
+
+
+class Chances(NamedTuple):
+    now: float
+    soon: float
+    coming: float
+
+
+class Calibration(BaseModel):
+    """Fitted on conversations that training did not see. The defaults serve when there are too few."""
+
+    scale: float = 1.0
+    shifts: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    soon_weight: float = 0.5  # how much a call that may still be a few messages away counts towards `ready`
+    ready: float = 0.4
+    ready_by_tool: dict[str, float] = {}
+    pending: float = 0.5
+    withdraw: float = 0.5
+    forget_ready: float = 0.02
+    forget_pending: float = 0.15
+
+    def chances(self, logits: Floats) -> Floats:
+        """Steps x labels, in the order of `LabelTable.tokens`, to steps x tools x (now, soon, coming)."""
+        scores = margins(logits) * self.scale + np.array(self.shifts, np.float32)
+        chances: Floats = np.exp(scores - np.logaddexp(0, np.logaddexp.reduce(scores, axis=-1, keepdims=True)))
+        return chances
+
+    def is_due(self, tool: str, chances: Chances) -> bool:
+        return chances.now + self.soon_weight * chances.soon >= self.ready_by_tool.get(tool, self.ready)
+
+    def status(self, tool: str, chances: Chances, current: Open | None, age: int) -> Open | None:
+        """It takes less to keep an action than to open one, so that it does not flicker.
+
+        `age` is the number of spoken messages since the action took its current status.
+        """
+        if self.is_due(tool, chances):
+            return "ready"
+        if current == "ready" and age <= HORIZON and sum(chances) >= self.forget_ready:
+            return "ready"
+        if sum(chances) >= (self.forget_pending if current == "pending" else self.pending):
+            return "pending"
+        return None
+
+
+def margins(logits: Floats) -> Floats:
+    return (logits[..., 2:] - logits[..., :1]).reshape(*logits.shape[:-1], -1, 3)
+
+
+def withdrawal(logits: Sequence[float] | Floats) -> float:
+    """The chance that the user has just called the standing action off."""
+    return float(np.exp(-np.logaddexp(0, logits[0] - logits[1])))

@@ -1,0 +1,3 @@
+from oncue.cli.main import main
+
+main()

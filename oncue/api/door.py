@@ -1,0 +1,44 @@
+"""What every request passes before its body is read: the key check, the size limit and the request metrics."""
+
+import time
+from collections.abc import Mapping
+
+from prometheus_client import Histogram
+from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from oncue.api.problems import problem
+from oncue.storage.keys import digest
+
+MAX_BODY_BYTES = 4 * 2**20
+_OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+
+REQUEST_SECONDS = Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"])
+
+
+class Door:
+    """A path needs a key unless it is listed as open, so a new route is closed by default."""
+
+    def __init__(self, app: ASGIApp, keys: Mapping[str, str]) -> None:
+        self._app, self._keys = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keys
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, headers = time.perf_counter(), Headers(scope=scope)
+
+        async def timed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "name", "none")
+                REQUEST_SECONDS.labels(route, message["status"]).observe(time.perf_counter() - started)
+            await send(message)
+
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        scope["user"] = self._keys.get(digest(key.strip())) if scheme.lower() == "bearer" else None
+        answer: ASGIApp = self._app
+        if scope["user"] is None and scope["path"] not in _OPEN_PATHS:
+            answer = problem(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
+        elif int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            answer = problem(413, f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send fewer messages at a time.")
+        await answer(scope, receive, timed)

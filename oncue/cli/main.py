@@ -1,0 +1,144 @@
+"""The `oncue` command. Each command imports what it needs, so that `--help` stays quick."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oncue.core.errors import InvalidInput, NotFound, OncueError
+
+app = typer.Typer(
+    help="Follow conversations, and say which tool call is ready.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[Path, typer.Option(envvar="ONCUE_CONFIG", help="The project's settings file.")]
+DEFAULT_CONFIG = Path("oncue.yaml")
+_SHOWN_ROWS = 100
+
+
+@app.command()
+def init(
+    tools: Annotated[list[Path], typer.Option(help="An MCP tools/list result or OpenAI tools array. Repeatable.")],
+    model: Annotated[str | None, typer.Option(help="A Hugging Face model name, or a folder.")] = None,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Start a project: write oncue.yaml, with its state in .oncue/ beside it."""
+    from oncue.storage.project import Project
+
+    project = Project.create(config, tools, model)
+    print(f"Wrote {config} with {len(project.catalog)} tools. Next: oncue import FILE")
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], typer.Argument(help="JSON Lines: one conversation of OpenAI chat messages a line.")],
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Store past conversations. Safe to repeat. Exits with 1 if any row was bad; the good rows are kept."""
+    from oncue.learner.importing import Tally, import_file
+    from oncue.storage.project import Project
+
+    project, tally = Project(config), Tally()
+    for file in files:
+        import_file(file, project.log, project.catalog, _warn, tally)
+    print(f"{tally.added} added, {tally.extended} extended, {tally.unchanged} already stored, {tally.bad} bad.")
+    if tally.unknown_tools:
+        calls = ", ".join(f"{tool!r} ({count})" for tool, count in tally.unknown_tools.most_common(20))
+        _warn(f"These tools are called but are not in the catalog, so they will not be learned: {calls}")
+    if not tally.added + tally.extended + tally.unchanged + tally.bad:
+        raise InvalidInput(f"There are no conversations in {', '.join(map(str, files))}.")
+    raise typer.Exit(bool(tally.bad))
+
+
+@app.command()
+def learn(config: Config = DEFAULT_CONFIG) -> None:
+    """Train an adapter on the stored conversations, and promote it unless it is worse. Resumes if interrupted."""
+    from oncue.cli.display import progress
+    from oncue.storage.project import Project
+
+    project = Project(config)
+    from oncue.learner import job
+
+    with progress() as report:
+        outcome = job.learn(project, report)
+    print(f"{'Promoted' if outcome.promoted else 'Did not promote'} {outcome.version}: {outcome.reason}.")
+    if (gate := outcome.gate) and gate["calls"]:
+        scores = f"tool F1 {gate['tool']['f1']:.3f}, exact F1 {gate['exact']['f1']:.3f}"
+        print(f"On {gate['conversations']} held-out conversations: {scores}.")
+
+
+@app.command("eval")
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="Conversations that were not imported, as for `import`.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    adapter: Annotated[str | None, typer.Option(help="A version other than the promoted one.")] = None,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Replay conversations, and score the suggestions against the calls that were really made."""
+    from oncue.cli.display import progress, show_scores
+    from oncue.learner import evaluation
+    from oncue.learner.importing import read_rows
+    from oncue.storage.project import Project
+
+    project = Project(config)
+    version = adapter or project.adapters.active()
+    if version is None:
+        raise NotFound("There is no adapter to evaluate yet. Run `oncue learn` first.")
+    problems: list[str] = []
+    count = sum(1 for _ in read_rows(file, problems.append))
+    if problems or not count:
+        raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")
+    logs = (row.transcript.events() for row in read_rows(file, _warn))
+    with progress() as report:
+        figures = evaluation.evaluate(project, version, logs, lambda done: report("Replaying", done / count, ""))
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        show_scores(figures)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Decide and log, and mark every decision as unseen.")
+    ] = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Serve the HTTP API. ONCUE_API_KEY, if set, is an admin key; otherwise the first start makes one."""
+    import logging
+
+    import uvicorn
+
+    from oncue.api.app import create_app
+    from oncue.storage.keys import create_key, digest, stored_keys
+    from oncue.storage.project import Project
+
+    project = Project(config)
+    given = os.environ.get("ONCUE_API_KEY", "").strip()
+    if not given and not stored_keys(project.database):
+        print(f"Admin key, shown only this once: {create_key(project.database, 'admin')}", flush=True)
+    keys = stored_keys(project.database) | ({digest(given): "ONCUE_API_KEY"} if given else {})
+    logging.basicConfig(format="%(levelname)s:     %(message)s")
+    logging.getLogger("oncue").setLevel(logging.INFO)
+    uvicorn.run(create_app(project, keys, shadow=shadow), host=host, port=port, access_log=False, timeout_keep_alive=75)
+
+
+def _warn(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app()
+    except (OncueError, OSError) as error:
+        sys.exit(f"Error: {error}")

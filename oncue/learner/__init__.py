@@ -1,0 +1,1 @@
+"""Import, windows, training, calibration and evaluation."""

@@ -1,0 +1,100 @@
+"""Fitting probabilities and thresholds on conversations that training did not see."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from oncue.agent.embedded.network import Network
+from oncue.agent.prompt import Renderer
+from oncue.agent.timing import Calibration, Chances, Floats, Open, margins
+from oncue.core.facts import Call, Fact
+from oncue.learner.examples import Lesson
+from oncue.learner.referee import Score, Step, Use, same_tool, score, total
+from oncue.learner.warm_start import hidden_states
+
+_FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
+_FEWEST_CALLS_OF_A_TOOL = 150
+_THRESHOLDS = [round(0.15 + 0.05 * step, 2) for step in range(15)]
+_SOON_WEIGHTS = (1.0, 0.75, 0.5, 0.25, 0.0)  # on a tie, the earlier suggestion wins
+_UNLIKELY = 0.01
+
+
+class Observed(NamedTuple):
+    """One conversation, with a row for each step."""
+
+    facts: Sequence[Fact]
+    logits: Floats
+    timings: list[list[int]]
+
+
+@torch.inference_mode()
+def observe(network: Network, renderer: Renderer, facts: Sequence[Fact]) -> Observed:
+    pages = Lesson(renderer, facts).examples
+    states = [hidden_states(network, [page])[0][network.tensor([p.index for p in page.probes])] for page in pages]
+    logits = torch.cat(states).float() @ network.label_weights(renderer.format.labels.tokens).T
+    return Observed(facts, logits.cpu().numpy(), [probe.timings for page in pages for probe in page.probes])
+
+
+def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration:
+    if sum(isinstance(fact, Call) for one in observed for fact in one.facts) < _FEWEST_CALLS:
+        return Calibration()
+    fitted = _fit_probabilities(observed)
+
+    def sweep(weight: float) -> list[dict[str, Score]]:
+        options = (fitted.model_copy(update={"soon_weight": weight, "ready": ready}) for ready in _THRESHOLDS)
+        return [score((list(replay(option, tools, one)) for one in observed), same_tool) for option in options]
+
+    sweeps = {weight: sweep(weight) for weight in _SOON_WEIGHTS}
+    peaks = {weight: _peak([total(scores).f1 for scores in swept]) for weight, swept in sweeps.items()}
+    weight = max(_SOON_WEIGHTS, key=lambda weight: peaks[weight][0])
+    swept, best = sweeps[weight], peaks[weight][1]
+    own = {}
+    for tool in tools:
+        if swept[best].get(tool, Score()).logged >= _FEWEST_CALLS_OF_A_TOOL:
+            own[tool] = _THRESHOLDS[_peak([total(swept[best] | {tool: scores[tool]}).f1 for scores in swept])[1]]
+    return fitted.model_copy(update={"soon_weight": weight, "ready": _THRESHOLDS[best], "ready_by_tool": own})
+
+
+def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -> Iterator[Step]:
+    """The timing rule alone, on logits that are already known: no arguments are written."""
+    standing: dict[str, tuple[Open, int]] = {}
+    steps = (list(facts) for _, facts in groupby(observed.facts, lambda fact: fact.step))
+    for facts, rows in zip(steps, calibration.chances(observed.logits), strict=True):
+        logged = [Use(fact.tool, {}) for fact in facts if isinstance(fact, Call)]
+        before = {tool: state for tool, state in standing.items() if Use(tool, {}) not in logged}
+        standing, spoken = {}, facts[-1].spoken
+        for index in np.flatnonzero(rows.sum(1) > _UNLIKELY).tolist():
+            current, since = before.get(tools[index]) or (None, spoken)
+            if status := calibration.status(tools[index], Chances(*rows[index].tolist()), current, spoken - since):
+                standing[tools[index]] = status, since if status == current else spoken
+        yield Step(logged, [Use(tool, {}) for tool, (status, _) in standing.items() if status == "ready"])
+
+
+def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
+    """One temperature, and one shift for each timing, by maximum likelihood."""
+    scores = torch.from_numpy(margins(np.concatenate([one.logits for one in observed]))).flatten(0, 1)
+    timings = torch.tensor([row for one in observed for row in one.timings]).flatten()
+    change = torch.zeros(4, requires_grad=True)
+    optimizer = torch.optim.LBFGS([change], max_iter=30, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimizer.zero_grad()
+        logits = torch.nn.functional.pad(scores * change[0].exp() + change[1:], (0, 1))
+        # The penalty keeps the fit finite where the logs are perfectly predictable.
+        value = torch.nn.functional.cross_entropy(logits, timings, reduction="sum") + 2 * change.square().sum()
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    log_scale, now, soon, coming = change.tolist()
+    return Calibration(scale=float(np.exp(log_scale)), shifts=(now, soon, coming))
+
+
+def _peak(f1: Sequence[float]) -> tuple[float, int]:
+    """The top of the smoothed curve, and its index: a broad hill holds on new data, and a lone spike does not."""
+    smooth = np.convolve(np.pad(f1, 2, mode="edge"), np.array([1, 2, 3, 2, 1]) / 9, mode="valid")
+    plateau = np.flatnonzero(smooth >= smooth.max() - 1e-9)
+    return round(float(smooth.max()), 4), int(plateau[len(plateau) // 2])

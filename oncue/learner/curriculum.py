@@ -1,0 +1,45 @@
+"""From a team's conversations to a prompt format and an endless supply of varied examples."""
+
+from collections.abc import Sequence
+from random import Random
+
+from oncue.agent.embedded.network import Network
+from oncue.agent.labels import choose_labels
+from oncue.agent.prompt import Format, Renderer
+from oncue.core.facts import Fact
+from oncue.learner.examples import Example, Lesson
+from oncue.learner.habits import survey
+from oncue.learner.renaming import Renamer
+from oncue.learner.second_thoughts import SecondThoughts
+from oncue.tools.catalog import Catalog
+
+_RENAMED_SHARE = 0.6
+
+
+class Curriculum:
+    def __init__(
+        self, conversations: Sequence[Sequence[Fact]], catalog: Catalog, network: Network, context_tokens: int
+    ) -> None:
+        self._conversations = conversations
+        found, vocabulary = survey(conversations, catalog), network.words()
+        format = Format(
+            tools=catalog,
+            labels=choose_labels(catalog, vocabulary),
+            habits=found.habits(),
+            probe=network.tokenizer.eos_token_id,
+            context_tokens=context_tokens,
+            result_characters=found.result_characters,
+        )
+        self.renderer = Renderer(format, network.tokenizer.backend_tokenizer)
+        proper = [
+            w[1:] for w in vocabulary if w[0] == " " and w.istitle() and len(w) > 3 and w.lower() not in vocabulary
+        ]
+        self._renamer = Renamer(self.renderer.slots, found.usage, proper)
+        self._thoughts = SecondThoughts(self._renamer, found.usage)
+
+    def teach(self, number: int, rng: Random) -> list[Example]:
+        facts = self._conversations[number]
+        lesson = Lesson(self.renderer, self._renamer.rename(facts, rng) if rng.random() < _RENAMED_SHARE else facts)
+        lesson.answer_calls_early()
+        lesson.add_branches(self._thoughts, rng)
+        return lesson.examples

@@ -1,0 +1,138 @@
+"""Corrections and call-offs, which logs rarely hold, synthesised for training. The phrases are model-written."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from random import Random
+from typing import Any
+
+from oncue.agent import dates
+from oncue.agent.evidence import Evidence, leaves, parsed
+from oncue.agent.grounding import CLOCK
+from oncue.agent.labels import words
+from oncue.agent.slots import Slot, as_day
+from oncue.learner.habits import Usage
+from oncue.learner.renaming import Renamer
+
+
+def _phrases(text: str) -> list[str]:
+    return [phrase.strip() for phrase in text.split("|")]
+
+
+_OPENERS = _phrases("""||||Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|
+    Oh,|Hmm,|Ah,|No,|No no,|Wait, sorry,|Sorry, actually|Oh wait,|Ugh,|Um,|You know what,|
+    On second thought,|My bad,""")
+_ADMISSIONS = _phrases("""||||||my mistake,|that's wrong.|I made a typo.|I mistyped that.|correction:|scratch that,|
+    I gave you the wrong {name}.|I misread it.|that was the old one.|I got that wrong,|let me correct that:|typo,|
+    I changed my mind,|ignore that,|wrong {name},|I was looking at the wrong one.|forget {old},|that isn't right,""")
+_CORRECTIONS = _phrases("""{new}|{new}|I meant {new}|I mean {new}|it's {new}|it is actually {new}|it should be {new}|
+    make that {new}|make it {new}|change it to {new}|use {new} instead|{new} instead|*{new}|{new}, not {old}|
+    not {old}, {new}|not {old} but {new}|it's {new}, not {old}|I meant {new}, not {old}|{new} rather than {old}|
+    I said {old} but it is {new}|change {old} to {new}|{old} is wrong, it's {new}|{new} instead of {old}|
+    the {name} is {new}|my {name} is {new}|my {name} is actually {new}|the correct {name} is {new}|
+    the {name} should be {new}|please change the {name} to {new}|can you make the {name} {new}|{name}: {new}|
+    the right one is {new}|{new} is the right one|{new} is the correct {name}|let's do {new}|I'd rather have {new}|
+    it's under {new}|can we go with {new}|the {name} is {new}, not {old}|I need {new}|could you use {new}""")
+_CALL_OFFS = _phrases("""never mind|nevermind|forget it|forget about it|don't do that|do not do it|please don't|stop|
+    cancel that|scratch that|scrap that|I changed my mind|I've changed my mind|don't bother|no need|leave it|skip it|
+    I don't need that any more|I don't want that after all|I no longer want it|don't go ahead|do not proceed|
+    let's not do this|hold off on that|call it off|disregard that|ignore my request|I'd rather not|not now|
+    leave everything as it is|I take that back|please cancel that request|I don't want you to do anything|abort|
+    I sorted it out myself|I'll do it another time|I don't want to continue|that won't be necessary|drop it|
+    don't {tool}|please do not {tool}|no need to {tool}|I don't want you to {tool}|cancel the {noun}|
+    forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}""")
+_CLOSERS = _phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| please")
+_HARMLESS = _phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
+    sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
+    I don't mind waiting|Did you get that?|how long will it take?|actually that's perfect|no changes|let me know|
+    I hope that's all you need|Sorry, I'm a slow typist|please do|are you there?|No worries.|sounds good""")
+_ACKNOWLEDGEMENTS = _phrases("""Okay.|No problem.|Got it, thanks.|Sure.|Understood.|Alright, thanks for telling me.|
+    Of course.|ok|That's fine.|Thanks for letting me know|Very well.""")
+
+
+@dataclass(frozen=True)
+class Correction:
+    text: str
+    value: Any
+
+
+class SecondThoughts:
+    def __init__(self, renamer: Renamer, usage: Mapping[tuple[str, str], Usage]) -> None:
+        self._renamer, self._usage = renamer, usage
+
+    def correction(self, slot: Slot, value: Any, evidence: Evidence, rng: Random) -> Correction | None:
+        """The user replaces something that they said, which is this value or one part of it."""
+        said = [(leaf, mention) for leaf in leaves(value) if (mention := slot.mention(leaf, evidence))]
+        if not said:
+            return None
+        old, mention = rng.choice(said)
+        new, spelling = self._alternative(slot, old, mention.spelling, evidence.today, rng)
+        if str(new).casefold() == str(old).casefold():
+            return None
+        name = words(slot.name) or [slot.name]
+        template = " ".join(rng.choice(part) for part in (_OPENERS, _ADMISSIONS, _CORRECTIONS)) + rng.choice(_CLOSERS)
+        fields = {"new": spelling, "old": mention.spelling, "name": " ".join(rng.choice([name, name, name[-1:]]))}
+        return Correction(_typed(template, rng).format_map(fields), _replaced(value, old, new))
+
+    def call_off(self, tool: str, rng: Random) -> str:
+        name = words(tool) or [tool]
+        core = rng.choice([", ", ". "]).join(rng.sample(_CALL_OFFS, rng.choice([1, 1, 2, 2, 3])))
+        template = f"{rng.choice(_OPENERS)} {core}{rng.choice(_CLOSERS)}"
+        return _typed(template, rng).format(tool=" ".join(name), noun=name[-1])
+
+    def harmless(self, rng: Random) -> str:
+        return _typed(rng.choice(_HARMLESS), rng)
+
+    def acknowledgement(self, rng: Random) -> str:
+        return rng.choice(_ACKNOWLEDGEMENTS)
+
+    def _alternative(self, slot: Slot, old: Any, spelling: str, today: date | None, rng: Random) -> tuple[Any, str]:
+        if day := as_day(old):
+            other = day + timedelta(rng.randint(1, 40))
+            ordinal = f"{other.day}{'th' if other.day % 10 > 3 or other.day // 10 == 1 else _ORDINALS[other.day % 10]}"
+            near = ["tomorrow", f"{other:%A}", f"next {other:%A}", f"{other:%B} {other.day}", f"{other:%B} {ordinal}"]
+            phrase = rng.choice([other.isoformat(), f"{other:%B} {other.day}, {other.year}", *near * 2 * bool(today)])
+            return f"{dates.resolve(phrase, today, past=slot.habit.past) or other}{old[10:]}", phrase
+        if CLOCK.fullmatch(str(old)):
+            hour, minute = rng.randint(7, 22), rng.choice([0, 0, 15, 30, 45])
+            spoken = f"{hour % 12 or 12}{f':{minute}' if minute else ''}{rng.choice(['', ' '])}{'ap'[hour >= 12]}m"
+            return f"{hour:02}:{minute:02}{old[5:]}", rng.choice([spoken, spoken, f"{hour:02}:{minute:02}"])
+        spelling = spelling if spelling.casefold() == str(old).casefold() else str(old)
+        fresh = self._renamer.fresh(slot, spelling if isinstance(old, str) else old, rng)
+        if fresh and rng.random() < 0.4:
+            fresh = _slip(spelling, fresh, rng)
+        if fresh:
+            return fresh if isinstance(old, str) else parsed(fresh), fresh
+        usage = self._usage.get((slot.tool.name, slot.name))
+        return rng.choice(usage.said) if usage and usage.said and not isinstance(old, bool) else (old, spelling)
+
+
+_ORDINALS = ("th", "st", "nd", "rd")
+
+
+def _slip(old: str, fresh: str, rng: Random) -> str:
+    """The hardest corrections are nearly the old value: one word of a name, or two digits swapped."""
+    if " " in old:
+        pairs = list(zip(old.split(), fresh.split(), strict=False))
+        changed = rng.randrange(len(pairs))
+        return " ".join(pair[index == changed] for index, pair in enumerate(pairs))
+    if places := [match.start() for match in re.finditer(r"(?<=\w)(?=\d\d)", old)]:
+        at = rng.choice(places)
+        return old[:at] + rng.choice([old[at + 1] + old[at], f"{old[at]}{rng.randrange(10)}"]) + old[at + 2 :]
+    return fresh
+
+
+def _replaced(value: Any, old: Any, new: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, old, new) for item in value]
+    return new if value == old else value
+
+
+def _typed(template: str, rng: Random) -> str:
+    """As people type: sometimes without capitals, sometimes without apostrophes."""
+    text = " ".join(template.split())
+    text = text.lower() if rng.random() < 0.35 else text[0].upper() + text[1:]
+    return text.replace("'", "") if rng.random() < 0.2 else text

@@ -1,0 +1,59 @@
+import pytest
+
+from oncue.agent.evidence import Evidence
+from oncue.agent.grounding import ground
+from oncue.agent.slots import Habit, Slot
+from oncue.tools.catalog import Tool
+from tests.shop import graph_of, user
+
+
+def source(value, text, **habit):
+    evidence = Evidence()
+    for fact in graph_of(user("Hello"), user(text)).facts:
+        evidence.add(fact)
+    return ground(Slot(Tool(name="t", input_schema={"properties": {"x": {}}}), "x", Habit(**habit)), value, evidence)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "derived"),
+    [
+        ("bv2k", "My id is BV2K.", False),
+        ("9566456350", "Call (956) 645-6350", True),
+        (1200, "Send $1,200", True),
+        (12.5, "It cost 12.50", True),
+        ("1250", "twelve hundred and fifty dollars", True),
+        ("2027-03-12", "next Friday please", True),
+        ([{"sku": "K12", "count": 3}], "three of K12", True),
+    ],
+)
+def test_a_value_is_traced_to_its_message(value, text, derived):
+    found = source(value, text)
+    assert (found.kind, found.message, found.derived) == ("message", 1, derived)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ("12345", "Refund my order"),
+        ("118", "Order 1182"),
+        ("1250", "It cost 12.50"),
+        (12, "It cost 12.50"),
+        (200, "Send $1,200"),
+        (5, "two three"),
+        ("Ann", "I am Anna"),
+        ("2027-03-13", "next Friday please"),
+        ([{"sku": "K13", "count": 3}], "three of K12"),
+        ("19:00", "a table for 2"),
+    ],
+)
+def test_an_invented_value_has_no_source(value, text):
+    assert source(value, text) is None
+
+
+def test_a_value_that_the_team_uses_unsaid_is_derived():
+    assert source("New York", "I'm in NYC", known=["new york"]).derived
+
+
+def test_free_text_may_be_new_but_identifiers_in_it_may_not():
+    assert source("Late parcel, order 1182.", "1182 is late", composed=True)
+    assert not source("Late parcel, order 1128.", "1182 is late", composed=True)

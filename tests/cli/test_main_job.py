@@ -1,0 +1,83 @@
+"""The whole job with the real default model, which is downloaded on first use."""
+
+import json
+from uuid import uuid4
+
+import pytest
+
+from tests.processes import oncue, serve
+from tests.shop import agent, user, write_conversations
+
+REFUND = [user("I want a refund"), agent("Which order, and how much?"), user("Order 70413, $65")]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, tools_file):
+    folder = tmp_path_factory.mktemp("main-job")
+    oncue(folder, "init", "--tools", tools_file)
+    with (folder / "oncue.yaml").open("a") as config:
+        config.write("learn: {epochs: 2, batch_tokens: 250}\n")
+    oncue(folder, "import", write_conversations(folder / "train.jsonl", range(300)))
+    assert "Promoted" in oncue(folder, "learn").stdout
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(trained):
+    with serve(trained) as (client, _):
+        yield client
+
+
+class Chat:
+    def __init__(self, client):
+        self.client, self.path = client, f"/v1/conversations/{uuid4()}"
+
+    def say(self, *messages):
+        for message in messages:
+            body = {"messages": [message], "at": "2031-07-01T09:00:00Z", "learn": False}
+            state = self.client.post(f"{self.path}/messages", json=body).json()
+        return state["actions"][-1]
+
+    def approve(self, action):
+        return self.client.post(f"{self.path}/actions/{action['id']}/approve", json={"revision": action["revision"]})
+
+
+def test_eval_scores_unseen_conversations(trained):
+    valid = write_conversations(trained / "valid.jsonl", range(1000, 1030))
+    figures = json.loads(oncue(trained, "eval", valid, "--json").stdout)
+    assert figures["tool"]["f1"] >= 0.9 and figures["exact"]["f1"] >= 0.85
+    assert sum(row["calls"] for row in figures["per_tool"].values()) == 30
+
+
+def test_an_unseen_name_is_copied(server):
+    action = Chat(server).say(
+        user("I can't get into my account"), agent("What is your name?"), user("It's Ngozi Varga")
+    )
+    assert (action["status"], action["arguments"]) == ("ready", {"name": "Ngozi Varga"})
+
+
+def test_a_date_counts_from_the_messages_own_day_beside_nested_arguments(server):
+    arguments = Chat(server).say(user("Send 4 of K07 next Monday, express"))["arguments"]
+    assert arguments == {"day": "2031-07-07", "speed": "express", "items": [{"sku": "K07", "count": 4}]}
+
+
+def test_an_action_goes_from_pending_to_ready_and_follows_a_correction(server):
+    chat = Chat(server)
+    pending = chat.say(*REFUND[:2])
+    assert (pending["status"], pending["missing"]) == ("pending", ["order_id", "amount"])
+    first = chat.say(REFUND[2])
+    assert (first["id"], first["status"], first["arguments"]) == (
+        pending["id"],
+        "ready",
+        {"order_id": "70413", "amount": 65},
+    )
+    second = chat.say(user("Sorry, the order id is 70431"))
+    assert (second["id"], second["arguments"]) == (first["id"], {"order_id": "70431", "amount": 65})
+    assert (chat.approve(first).status_code, chat.approve(second).status_code) == (409, 200)
+
+
+def test_a_call_off_dismisses_the_action(server):
+    chat = Chat(server)
+    ready = chat.say(*REFUND)
+    assert chat.say(user("Actually no, don't refund it"))["status"] == "dismissed"
+    assert chat.approve(ready).status_code == 409

@@ -1,0 +1,104 @@
+import json
+
+import pytest
+import torch
+from fastapi.testclient import TestClient
+from hypothesis import settings
+from tokenizers import ByteLevelBPETokenizer
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from oncue.agent.embedded.network import load_network
+from oncue.agent.policy import Policy
+from oncue.agent.timing import Calibration
+from oncue.api.app import create_app
+from oncue.core.settings import ModelSettings
+from oncue.learner.curriculum import Curriculum
+from oncue.runtime.serving import Serving
+from oncue.storage.keys import digest
+from oncue.storage.project import Project
+from oncue.tools.catalog import read_catalog
+from tests import shop
+from tests.processes import KEY
+from tests.scripted import ScriptedEngine
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tools_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("catalog") / "tools.json"
+    path.write_text(json.dumps({"tools": shop.TOOLS}))
+    return path
+
+
+@pytest.fixture(scope="session")
+def catalog(tools_file):
+    return read_catalog([tools_file])
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A folder with a two-layer model of random weights, and a tokenizer of its own."""
+    folder = tmp_path_factory.mktemp("tiny")
+    trained = ByteLevelBPETokenizer()
+    texts = [json.dumps(shop.conversation(number)) for number in range(50)] + ["Customer Agent Action Result"] * 9
+    trained.train_from_iterator(texts, 700, special_tokens=["<|im_start|>", "<|im_end|>"], show_progress=False)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, eos_token="<|im_end|>")
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.15, **sizes)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_network(tiny_model):
+    return lambda: load_network(ModelSettings(name=str(tiny_model), device="cpu", dtype="float32"))
+
+
+@pytest.fixture(scope="session")
+def curriculum(catalog, tiny_network):
+    conversations = [shop.graph_of(*shop.conversation(number)["messages"]).facts for number in range(60)]
+    return Curriculum(conversations, catalog, tiny_network(), context_tokens=512)
+
+
+@pytest.fixture(scope="session")
+def renderer(curriculum):
+    return curriculum.renderer
+
+
+@pytest.fixture
+def project(tmp_path, tools_file, tiny_model):
+    project = Project.create(tmp_path / "oncue.yaml", [tools_file], str(tiny_model))
+    project.settings.model.dtype = "float32"
+    yield project
+    project.database.close()
+
+
+@pytest.fixture
+def engine(renderer):
+    return ScriptedEngine(renderer)
+
+
+@pytest.fixture
+def serving(renderer, engine, project):
+    return Serving(Policy("v1", renderer, Calibration(), engine, project.catalog))
+
+
+@pytest.fixture
+def client(project, serving):
+    app = create_app(project, {digest(KEY): "tester"}, serving=serving)
+    with TestClient(app, headers={"Authorization": f"Bearer {KEY}"}) as client:
+        yield client
+
+
+@pytest.fixture
+def post(client):
+    def post(*messages, **more):
+        response = client.post("/v1/conversations/c/messages", json={"messages": messages, "at": shop.TODAY, **more})
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    return post

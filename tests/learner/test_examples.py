@@ -1,0 +1,53 @@
+from random import Random
+
+import torch
+
+from oncue.agent.embedded.attention import TRUNK
+from oncue.agent.embedded.network import Network
+from oncue.learner.examples import Lesson
+from oncue.learner.warm_start import hidden_states
+from tests.shop import agent, call, conversation, graph_of, result, user
+
+
+def test_served_and_trained_token_ids_are_equal_over_several_pages(post, engine, renderer):
+    messages = [message for number in range(14) for message in conversation(number)["messages"]]
+    steps = []
+    for message in messages:
+        steps += [[]] * (message["role"] != "tool")
+        steps[-1] = [*steps[-1], message]
+    for step in steps:
+        post(*step)
+    pages = Lesson(renderer, graph_of(*messages).facts).examples
+    assert len(pages) > 1
+    assert engine.prompts == [page.tokens[: probe.index + 1] for page in pages for probe in page.probes]
+
+
+def test_a_branch_is_computed_as_if_it_were_the_only_continuation(curriculum, tiny_network, tiny_model):
+    network: Network = tiny_network()
+    stock = type(network.model).from_pretrained(tiny_model).get_decoder()
+    examples = [example for number in range(20) for example in curriculum.teach(number, Random(number))]
+    checked = 0
+    for example, states in zip(examples, hidden_states(network, examples), strict=True):
+        for branch in set(example.branches):
+            own = [index for index, owner in enumerate(example.branches) if owner == branch]
+            path = example.tokens[: example.forks[own[0]]] + [example.tokens[index] for index in own]
+            expected = stock(torch.tensor([path])).last_hidden_state[0, -len(own) :]
+            torch.testing.assert_close(states[own], expected, atol=1e-3, rtol=1e-3)
+            checked += branch != TRUNK
+    assert checked > 5
+
+
+def test_an_operators_typo_is_not_taught(renderer):
+    facts = graph_of(user("Refund 80 on 1182"), call("refund", order_id="1882", amount=80), result()).facts
+    (example,) = Lesson(renderer, facts).examples
+    assert renderer.decode([example.tokens[index] for index in example.written]) == " 80\n -\n"
+
+
+def test_renaming_changes_every_mention_alike(curriculum):
+    said = [user("I'm ADA STONE, order 1182"), agent("Thanks, Stone"), call("find_customer", name="Ada Stone")]
+    facts = graph_of(*said, result('{"order": 1182}'), call("refund", order_id="1182", amount=1)).facts
+    first, thanks, lookup, found, refund = curriculum._renamer.rename(facts, Random(0))
+    name, order = lookup.arguments["name"], refund.arguments["order_id"]
+    assert name != "Ada Stone" and order != "1182"
+    assert first.text == f"I'm {name.upper()}, order {order}"
+    assert (thanks.text, found.text) == (f"Thanks, {name.split()[1]}", f'{{"order": {order}}}')

@@ -1,0 +1,84 @@
+import asyncio
+import shutil
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file, save_file
+
+from oncue.core.errors import Conflict, InvalidInput
+from oncue.learner import job, warm_start
+from oncue.learner.importing import Tally, import_file
+from oncue.runtime.serving import Serving
+from tests.shop import write_conversations
+
+
+def quietly(*_):
+    pass
+
+
+@pytest.fixture
+def stocked(project, tmp_path):
+    project.settings.learn.learning_rate, project.settings.learn.batch_tokens = 5e-3, 400
+    import_file(write_conversations(tmp_path / "t.jsonl", range(150)), project.log, project.catalog, print, Tally())
+    return project
+
+
+def weights(project, version):
+    return load_file(project.adapters.folder(version) / "adapter_model.safetensors")
+
+
+def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch):
+    stocked.settings.learn.epochs = 1
+    monkeypatch.setattr(warm_start, "_CHECKPOINT_SECONDS", 0)
+    whole = job.learn(stocked, quietly)
+    (stocked.state / "last-run").unlink()
+
+    def interrupt(stage, done, remark):
+        if done > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job.learn(stocked, interrupt)
+    assert stocked.adapters.active() == whole.version
+    reports = []
+    resumed = job.learn(stocked, lambda *report: reports.append(report))
+    assert reports[0][0].startswith("Resuming") and reports[0][1] > 0.5
+    assert resumed.version != whole.version
+    torch.testing.assert_close(weights(stocked, resumed.version), weights(stocked, whole.version))
+
+
+def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked):
+    good = job.learn(stocked, quietly)
+    assert good.promoted and good.gate["tool"]["recall"] > 0
+    assert job.learn(stocked, pytest.fail).version == good.version
+    stocked.settings.learn.learning_rate = 1e-9
+    stocked.settings.learn.max_minutes = 0.01
+    assert not job.learn(stocked, quietly).promoted
+    assert stocked.adapters.active() == good.version
+
+
+def test_a_server_follows_promotions_and_keeps_serving_past_a_broken_one(stocked):
+    stocked.settings.learn.max_minutes = 0.01
+    first, serving = job.learn(stocked, quietly).version, Serving()
+
+    def promote_copy(name, change):
+        folder = shutil.copytree(stocked.adapters.folder(first), stocked.state / "adapters" / name)
+        (folder / "adapter_model.safetensors").unlink()
+        save_file(change(weights(stocked, first)), folder / "adapter_model.safetensors")
+        stocked.adapters.promote(name)
+        asyncio.run(serving.refresh(stocked))
+        return serving.policy.version
+
+    assert promote_copy("same", dict) == "same"
+    assert promote_copy("misnamed", lambda tensors: {f"x.{name}": t for name, t in tensors.items()}) == "same"
+    assert "do not match" in serving.fault
+    assert promote_copy("next", dict) == "next"
+    serving.policy.engine.close()
+
+
+def test_nothing_to_learn_and_a_second_learner_are_clear_errors(project):
+    with pytest.raises(InvalidInput, match="oncue import"):
+        job.learn(project, quietly)
+    with FileLock(project.state / "learn.lock"), pytest.raises(Conflict, match="Another"):
+        job.learn(project, quietly)

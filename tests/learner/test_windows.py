@@ -1,0 +1,35 @@
+from oncue.learner.windows import find_windows
+from tests.shop import agent, call, graph_of, result, user
+
+CHAT = [agent("hm"), user("hm")]
+
+
+def windows(renderer, *messages):
+    found = find_windows(graph_of(*messages).facts, renderer.slots, {"find_customer"})
+    return [(window.coming, window.opens, window.closes) for window in found]
+
+
+def test_a_window_opens_when_the_arguments_are_said(renderer):
+    assert windows(
+        renderer,
+        agent("Hi"),
+        user("Help"),
+        user("I'm Ada"),
+        agent("Ada?"),
+        user("Yes"),
+        call("find_customer", name="ada"),
+    ) == [(1, 2, 4)]
+
+
+def test_a_window_spans_three_spoken_messages_at_most(renderer):
+    assert windows(renderer, user("I'm Ada"), *CHAT * 4, call("find_customer", name="Ada")) == [(2, 5, 8)]
+
+
+def test_a_confirmed_write_opens_at_the_confirmation(renderer):
+    asked = [user("Refund 80 on 1182"), agent("80 on order 1182?"), user("Yes"), agent("One moment")]
+    assert windows(renderer, *asked, call("refund", order_id="1182", amount=80)) == [(0, 2, 3)]
+
+
+def test_a_second_call_opens_after_the_first(renderer):
+    once = [call("call_manager"), result()]
+    assert windows(renderer, user("Help"), *once, agent("Again"), *once) == [(0, 0, 0), (2, 2, 3)]

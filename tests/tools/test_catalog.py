@@ -1,0 +1,49 @@
+import json
+
+import pytest
+import yaml
+
+from oncue.core.errors import InvalidInput
+from oncue.tools.catalog import read_catalog
+
+SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+MCP = {"name": "löschen", "description": "Delete.", "inputSchema": SCHEMA}
+OPENAI = {"name": "löschen", "description": "Delete.", "parameters": SCHEMA}
+
+
+def read(tmp_path, document, name="tools.json", dump=json.dumps, encoding="utf-8"):
+    (tmp_path / name).write_text(dump(document), encoding=encoding)
+    return read_catalog([tmp_path / name])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(("name", "dump"), [("t.JSON", json.dumps), ("t.yaml", yaml.safe_dump)])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"tools": [MCP]},
+        {"jsonrpc": "2.0", "id": 1, "result": {"tools": [MCP]}},
+        [{"type": "function", "function": OPENAI}],
+        [{"type": "function", **OPENAI}],
+    ],
+)
+def test_every_form_gives_the_same_tool(tmp_path, document, name, dump, encoding):
+    (tool,) = read(tmp_path, document, name, dump, encoding).values()
+    assert (tool.name, tool.description, tool.input_schema, tool.read_only) == ("löschen", "Delete.", SCHEMA, False)
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ({"tools": []}, "lists no tools"),
+        ([{"description": "x"}], "tool 1: it has no name"),
+        ([MCP, MCP | {"description": "Other."}], "two different tools"),
+        ([MCP | {"inputSchema": {"properties": {"id": {"type": "text"}}}}], r"not valid at \$.properties.id.type"),
+        ([MCP | {"inputSchema": {"properties": {"id": {"$ref": "http://127.0.0.1:9/s"}}}}], "never fetched"),
+        ([MCP | {"inputSchema": {"properties": {"id": {"$ref": "#/$defs/gone"}}}}], "leads nowhere"),
+        ([MCP | {"inputSchema": {"properties": {"id": {"$ref": "#/properties/id"}}}}], "only to itself"),
+    ],
+)
+def test_a_bad_catalog_names_the_cause(tmp_path, document, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(tmp_path, document)

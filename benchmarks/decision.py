@@ -24,9 +24,9 @@ from transformers import AutoModelForCausalLM, DynamicCache
 
 from oncue.agent.embedded.network import load_network
 from oncue.agent.evidence import Evidence
-from oncue.agent.labels import Timing
 from oncue.agent.manifest import Manifest
 from oncue.agent.prompt import Prompt, Renderer
+from oncue.agent.timing import Timing
 from oncue.core.events import Posted
 from oncue.core.graph import fold
 from oncue.learner.evaluation import turns

@@ -84,7 +84,7 @@ def engine(renderer):
 
 @pytest.fixture
 def serving(renderer, engine, project):
-    return Serving(Policy("v1", renderer, Calibration(), engine, project.catalog))
+    return Serving(Policy("v1", renderer, engine.readout, Calibration(), engine, project.catalog))
 
 
 @pytest.fixture

@@ -5,11 +5,14 @@ import asyncio
 import numpy as np
 
 from oncue.agent.engine import Reading
+from oncue.agent.readout import Readout
 
 
 class ScriptedEngine:
     def __init__(self, renderer):
         self.renderer = renderer
+        size = 1 + 3 * len(renderer.format.tools)
+        self.readout = Readout(np.eye(size, dtype=np.float32), np.zeros(size, np.float32))
         self.prompts = []
         self.delay = 0
         self.error = None
@@ -24,11 +27,11 @@ class ScriptedEngine:
         await asyncio.sleep(self.delay)
         if self.error:
             raise self.error
-        tools = list(self.renderer.format.labels.tools)
-        logits = np.full(2 + 3 * len(tools), -12, np.float32)
-        logits[:2] = 0, 6 if self.withdraw else -6
+        tools = list(self.renderer.format.tools)
+        logits = np.full(1 + 3 * len(tools), -12, np.float32)
+        logits[0] = 6 if self.withdraw else -6
         if self.tool:
-            index = 2 + 3 * tools.index(self.tool)
+            index = 1 + 3 * tools.index(self.tool)
             logits[index + {"now": 0, "coming": 2, "faint": 0}[self.timing]] = -2.5 if self.timing == "faint" else 4
         return Reading(logits, [[self._value(field) for field in form.fields] for form in forms])
 

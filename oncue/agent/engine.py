@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from oncue.agent.timing import Floats
+from oncue.agent.readout import Floats
 
 
 @dataclass(frozen=True)

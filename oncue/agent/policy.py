@@ -9,6 +9,7 @@ from prometheus_client import Counter
 from oncue.agent.arguments import Filled, fill, form
 from oncue.agent.engine import Engine, Reading
 from oncue.agent.prompt import Prompt, Renderer
+from oncue.agent.readout import Readout
 from oncue.agent.timing import Calibration, Chances, Open, withdrawal
 from oncue.core.events import Decided, Dismissed, Proposed
 from oncue.core.facts import Fact, Result, call_key
@@ -23,10 +24,16 @@ Change = Proposed | Dismissed
 
 class Policy:
     def __init__(
-        self, version: str, renderer: Renderer, calibration: Calibration, engine: Engine, catalog: Catalog
+        self,
+        version: str,
+        renderer: Renderer,
+        readout: Readout,
+        calibration: Calibration,
+        engine: Engine,
+        catalog: Catalog,
     ) -> None:
         self.version, self.engine = version, engine
-        self._renderer, self._calibration, self._catalog = renderer, calibration, catalog
+        self._renderer, self._readout, self._calibration, self._catalog = renderer, readout, calibration, catalog
         self._prompts: WeakKeyDictionary[Graph, Prompt] = WeakKeyDictionary()
         self._deciding = 0
 
@@ -60,9 +67,10 @@ class Policy:
         news = graph.undecided is not None or isinstance(graph.facts[-1], Result)
         checked = [tool for tool in graph.open if news and self._knows(tool)]
         reading, filled = await self._read(graph, prompt, checked)
+        scores = self._readout(reading.logits)
         if graph.undecided == len(graph.facts) - 1:
-            withdraw = withdrawal(reading.logits)
-        rows = zip(self._renderer.format.labels.tools, self._calibration.chances(reading.logits).tolist(), strict=True)
+            withdraw = withdrawal(scores)
+        rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and self._knows(tool)}
 
         called_off = withdraw >= self._calibration.withdraw
@@ -96,7 +104,7 @@ class Policy:
         if not graph.open or graph.undecided is None or not len(prompt) <= graph.undecided < len(graph.facts) - 1:
             return 0.0
         await _catch_up(prompt, graph.facts[: graph.undecided + 1])
-        return withdrawal((await self.engine.read(graph.id, prompt.tokens)).logits)
+        return withdrawal(self._readout((await self.engine.read(graph.id, prompt.tokens)).logits))
 
     async def _read(
         self, graph: Graph, prompt: Prompt, tools: Sequence[str], earlier: Reading | None = None

@@ -1,7 +1,7 @@
 """The one renderer: facts to token ids, for serving, training and evaluation alike.
 
-Each fact is a role word, its text and the probe. The probe is a special token, and text is encoded with special
-tokens switched off, so nothing in a message can end it or start another.
+Each fact is a role word, its text and the probe, which is a line break. Line breaks in text become spaces, or are
+escaped in an argument, and special tokens are read as plain text. So nothing in a message can end it or start another.
 """
 
 import re
@@ -14,7 +14,6 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from oncue.agent.evidence import Evidence, parsed
-from oncue.agent.labels import LabelTable, words
 from oncue.agent.slots import Habit, Slot
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech
 from oncue.core.messages import Arguments
@@ -29,8 +28,9 @@ class Format(BaseModel):
     """All that decides which tokens a conversation becomes. An adapter is tied to its format."""
 
     tools: dict[str, Tool]
-    labels: LabelTable
+    labels: list[int]
     habits: dict[str, dict[str, Habit]]
+    start: int
     probe: int
     context_tokens: int
     result_characters: int
@@ -62,14 +62,14 @@ class Renderer:
 
     def encode(self, text: str) -> list[int]:
         tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return [token for token in tokens if token != self.format.probe]
+        return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self._tokenizer.decode(tokens, skip_special_tokens=False)
         return text
 
     def header(self, tool: str) -> list[int]:
-        return self._encode_name(f"Action {' '.join(words(tool))}\n")
+        return self._encode_name(f"Action: {' '.join(words(tool))}\n")
 
     def key(self, slot: Slot) -> list[int]:
         return self._encode_name(f"{' '.join(words(slot.name))}:")
@@ -94,15 +94,15 @@ class Renderer:
             case Speech():
                 limit = min(limit, _SYSTEM_TOKENS) if fact.role == "system" else limit
                 text = _ends(fact.text, 16 * limit)
-                tokens = self.encode(f"{_ROLES[fact.role]} {' '.join(text.split())}")
+                tokens = self.encode(f"{_ROLES[fact.role]}: {' '.join(text.split())}")
             case Call():
                 lines = self.lines(fact.tool, fact.arguments, evidence)
                 tokens = self.header(fact.tool) + [token for line in lines for token in line.key + line.value]
             case Result():
                 text = shorten(fact.text, self.format.result_characters)
-                tokens = self.encode(f"{'Error' if fact.failed else 'Result'} {text}")
+                tokens = self.encode(f"{'Error' if fact.failed else 'Result'}: {text}")
             case Rejection():
-                tokens = self.encode(f"Rejected {' '.join(words(fact.tool))}")
+                tokens = self.encode(f"Rejected: {' '.join(words(fact.tool))}")
         return [*_ends(tokens, limit), self.format.probe]
 
 
@@ -112,7 +112,7 @@ class Prompt:
     def __init__(self, renderer: Renderer) -> None:
         self.renderer = renderer
         self.evidence = Evidence()
-        self.tokens = [renderer.format.probe]
+        self.tokens = [renderer.format.start]
         self._rendered: list[list[int]] = []
 
     def __len__(self) -> int:
@@ -139,8 +139,13 @@ class Prompt:
         said = [word for p, _ in dropped if isinstance(p.fact, Speech) for word in _IDENTIFIER.findall(p.text)]
         distinct = list(dict.fromkeys(reversed(said)))[:eighth]
         values = _latest([renderer.encode(f" {word}") for word in reversed(distinct)], eighth)
-        parts = [[probe], renderer.encode("Earlier"), *values, [probe], *calls, *recent]
+        parts = [[renderer.format.start], renderer.encode("Earlier:"), *values, [probe], *calls, *recent]
         self.tokens = [token for part in parts for token in part]
+
+
+def words(name: str) -> list[str]:
+    """`lookUpOrder`, `look-up-order` and `look_up_order` are all "look up order"."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())
 
 
 def shorten(result: str, limit: int) -> str:

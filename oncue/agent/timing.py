@@ -1,16 +1,24 @@
-"""From label logits to probabilities, and from probabilities to a status. Serving and calibration share both."""
+"""From scores to probabilities, and from probabilities to a status. Serving and calibration share both."""
 
-from collections.abc import Sequence
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from oncue.agent.readout import Floats
 from oncue.core.facts import HORIZON
 
-Floats = NDArray[np.float32]
 Open = Literal["pending", "ready"]
+
+
+class Timing(IntEnum):
+    """Each tool has its own, so several can be likely at once."""
+
+    NOW = 0  # it is called at the very next step
+    SOON = 1  # its window is open
+    COMING = 2  # it is called a little later; its window is not open yet
+    WAIT = 3
 
 
 class Chances(NamedTuple):
@@ -32,9 +40,9 @@ class Calibration(BaseModel):
     forget_ready: float = 0.02
     forget_pending: float = 0.15
 
-    def chances(self, logits: Floats) -> Floats:
-        """Steps x labels, in the order of `LabelTable.tokens`, to steps x tools x (now, soon, coming)."""
-        scores = margins(logits) * self.scale + np.array(self.shifts, np.float32)
+    def chances(self, scores: Floats) -> Floats:
+        """From the readout's scores at each step to steps x tools x (now, soon, coming)."""
+        scores = margins(scores) * self.scale + np.array(self.shifts, np.float32)
         chances: Floats = np.exp(scores - np.logaddexp(0, np.logaddexp.reduce(scores, axis=-1, keepdims=True)))
         return chances
 
@@ -55,10 +63,10 @@ class Calibration(BaseModel):
         return None
 
 
-def margins(logits: Floats) -> Floats:
-    return (logits[..., 2:] - logits[..., :1]).reshape(*logits.shape[:-1], -1, 3)
+def margins(scores: Floats) -> Floats:
+    return scores[..., 1:].reshape(*scores.shape[:-1], -1, 3)
 
 
-def withdrawal(logits: Sequence[float] | Floats) -> float:
+def withdrawal(scores: Floats) -> float:
     """The chance that the user has just called the standing action off."""
-    return float(np.exp(-np.logaddexp(0, logits[0] - logits[1])))
+    return float(np.exp(-np.logaddexp(0, -scores[0])))

@@ -9,15 +9,16 @@ import torch
 
 from oncue.agent.embedded.network import Network
 from oncue.agent.prompt import Renderer
-from oncue.agent.timing import Calibration, Chances, Floats, Open, margins
+from oncue.agent.readout import Floats, Readout
+from oncue.agent.timing import Calibration, Chances, Open, margins
 from oncue.core.facts import Call, Fact
 from oncue.learner.examples import Lesson
+from oncue.learner.loss import hidden_states, label_logits
 from oncue.learner.referee import Score, Step, Use, same_tool, score, total
-from oncue.learner.warm_start import hidden_states
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
 _FEWEST_CALLS_OF_A_TOOL = 150
-_THRESHOLDS = [round(0.15 + 0.05 * step, 2) for step in range(15)]
+_THRESHOLDS = [round(0.1 + 0.05 * step, 2) for step in range(15)]
 _SOON_WEIGHTS = (1.0, 0.75, 0.5, 0.25, 0.0)  # on a tie, the earlier suggestion wins
 _UNLIKELY = 0.01
 
@@ -26,16 +27,17 @@ class Observed(NamedTuple):
     """One conversation, with a row for each step."""
 
     facts: Sequence[Fact]
-    logits: Floats
+    scores: Floats
     timings: list[list[int]]
 
 
 @torch.inference_mode()
-def observe(network: Network, renderer: Renderer, facts: Sequence[Fact]) -> Observed:
+def observe(network: Network, renderer: Renderer, readout: Readout, facts: Sequence[Fact]) -> Observed:
     pages = Lesson(renderer, facts).examples
-    states = [hidden_states(network, [page])[0][network.tensor([p.index for p in page.probes])] for page in pages]
-    logits = torch.cat(states).float() @ network.label_weights(renderer.format.labels.tokens).T
-    return Observed(facts, logits.cpu().numpy(), [probe.timings for page in pages for probe in page.probes])
+    logits = [label_logits(network, renderer.format.labels, [page], hidden_states(network, [page])) for page in pages]
+    return Observed(
+        facts, readout(torch.cat(logits).cpu().numpy()), [probe.timings for page in pages for probe in page.probes]
+    )
 
 
 def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration:
@@ -59,10 +61,10 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration
 
 
 def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -> Iterator[Step]:
-    """The timing rule alone, on logits that are already known: no arguments are written."""
+    """The timing rule alone, on scores that are already known: no arguments are written."""
     standing: dict[str, tuple[Open, int]] = {}
     steps = (list(facts) for _, facts in groupby(observed.facts, lambda fact: fact.step))
-    for facts, rows in zip(steps, calibration.chances(observed.logits), strict=True):
+    for facts, rows in zip(steps, calibration.chances(observed.scores), strict=True):
         logged = [Use(fact.tool, {}) for fact in facts if isinstance(fact, Call)]
         before = {tool: state for tool, state in standing.items() if Use(tool, {}) not in logged}
         standing, spoken = {}, facts[-1].spoken
@@ -75,7 +77,7 @@ def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -
 
 def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
     """One temperature, and one shift for each timing, by maximum likelihood."""
-    scores = torch.from_numpy(margins(np.concatenate([one.logits for one in observed]))).flatten(0, 1)
+    scores = torch.from_numpy(margins(np.concatenate([one.scores for one in observed]))).flatten(0, 1)
     timings = torch.tensor([row for one in observed for row in one.timings]).flatten()
     change = torch.zeros(4, requires_grad=True)
     optimizer = torch.optim.LBFGS([change], max_iter=30, line_search_fn="strong_wolfe")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from random import Random
 
 from oncue.agent.embedded.network import Network
-from oncue.agent.labels import choose_labels
-from oncue.agent.prompt import Format, Renderer
+from oncue.agent.prompt import Format, Renderer, words
+from oncue.agent.readout import choose_labels
 from oncue.core.facts import Fact
 from oncue.learner.examples import Example, Lesson
 from oncue.learner.habits import survey
@@ -24,9 +24,10 @@ class Curriculum:
         found, vocabulary = survey(conversations, catalog), network.words()
         format = Format(
             tools=catalog,
-            labels=choose_labels(catalog, vocabulary),
+            labels=choose_labels(dict.fromkeys(word for name in catalog for word in words(name)), vocabulary),
             habits=found.habits(),
-            probe=network.tokenizer.eos_token_id,
+            start=network.tokenizer.convert_tokens_to_ids(network.tokenizer.bos_token or network.tokenizer.eos_token),
+            probe=network.tokenizer.encode("\n", add_special_tokens=False)[-1],
             context_tokens=context_tokens,
             result_characters=found.result_characters,
         )
@@ -36,6 +37,9 @@ class Curriculum:
         ]
         self._renamer = Renamer(self.renderer.slots, found.usage, proper)
         self._thoughts = SecondThoughts(self._renamer, found.usage)
+
+    def __len__(self) -> int:
+        return len(self._conversations)
 
     def teach(self, number: int, rng: Random) -> list[Example]:
         facts = self._conversations[number]

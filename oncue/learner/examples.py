@@ -12,9 +12,9 @@ from typing import Any
 from oncue.agent.embedded.attention import TRUNK
 from oncue.agent.evidence import Evidence, leaves
 from oncue.agent.grounding import ground
-from oncue.agent.labels import Timing
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.slots import Slot
+from oncue.agent.timing import Timing
 from oncue.core.facts import Call, Fact, Rejection, Speech, from_user
 from oncue.core.messages import Arguments
 from oncue.learner.second_thoughts import SecondThoughts
@@ -26,7 +26,7 @@ UNKNOWN = -1
 @dataclass
 class Probe:
     index: int
-    timings: list[int]  # by tool, in the label table's order
+    timings: list[int]  # by tool, in the format's order
     withdraw: int = UNKNOWN
     weight: float = 1.0
 
@@ -67,7 +67,7 @@ class _Branch:
         self.add(Speech(role=role, text=text, day=self._day))
 
     def expect(self, tool: str, timing: int, withdraw: int = UNKNOWN) -> None:
-        timings = [timing if name == tool else UNKNOWN for name in self._renderer.format.labels.tools]
+        timings = [timing if name == tool else UNKNOWN for name in self._renderer.format.tools]
         self.example.probes.append(Probe(len(self.example.tokens) - 1, timings, withdraw))
 
     def write(self, tool: str, arguments: Arguments, unsure: Sequence[str] = ()) -> None:
@@ -110,7 +110,7 @@ class Lesson:
             page.branches, page.forks = [TRUNK] * len(page.tokens), [0] * len(page.tokens)
         for end in self._ends:
             timings = self._timings(end)
-            going_ahead = from_user(facts[end]) and min(timings) <= Timing.SOON
+            going_ahead = from_user(facts[end]) and min(timings) < Timing.WAIT
             page, length = self._places[end]
             page.probes.append(Probe(length - 1, timings, 0 if going_ahead else UNKNOWN))
 
@@ -157,7 +157,7 @@ class Lesson:
         return _Branch(*self._places[end], self._evidence(end), self._renderer)
 
     def _timings(self, end: int) -> list[int]:
-        timings = dict.fromkeys(self._renderer.format.labels.tools, Timing.WAIT)
+        timings = dict.fromkeys(self._renderer.format.tools, Timing.WAIT)
         for window in self._windows:
             timings[window.call.tool] = min(timings[window.call.tool], window.timing(end))
         return list(timings.values())

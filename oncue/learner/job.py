@@ -76,9 +76,9 @@ def _train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
     network = load_network(project.settings.model)
     curriculum = Curriculum(conversations, project.catalog, network, plan.settings.context_tokens)
     renderer = curriculum.renderer
-    trainer = WarmStart(network, renderer.format.labels, plan.settings, run / f"checkpoint-{network.revision}.pt")
+    trainer = WarmStart(network, curriculum, plan.settings, run / f"checkpoint-{network.revision}.pt")
     stage = f"{'Resuming' if trainer.visits else 'Training'} on {len(conversations)} conversations"
-    for done, loss in trainer.run(len(conversations), curriculum.teach):
+    for done, loss in trainer.run():
         report(stage, done, f"epoch {trainer.visits / len(conversations):.2f}, loss {loss:.3f}")
 
     draft = run / "adapter"
@@ -86,17 +86,19 @@ def _train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
     trainer.adapter.save_pretrained(draft, save_embedding_layers=False)
     (draft / "README.md").unlink(missing_ok=True)
     shutil.copy(run / "plan.json", draft)
+    readout = trainer.head.readout()
+    readout.save(draft)
     trainer.adapter.merge_and_unload().eval()
     observed = []
     for facts in plan.conversations(project, "calibration"):
-        observed.append(observe(network, renderer, facts))
+        observed.append(observe(network, renderer, readout, facts))
         report("Calibrating", len(observed) / len(plan.splits["calibration"]), "")
     Manifest(
         base_model=plan.model,
         base_revision=network.revision,
         catalog_hash=plan.catalog,
         format=renderer.format,
-        calibration=calibrate(list(renderer.format.labels.tools), observed),
+        calibration=calibrate(list(renderer.format.tools), observed),
         provenance={
             "epochs": round(trainer.visits / len(conversations), 2),
             "training_seconds": round(trainer.seconds),

@@ -10,7 +10,7 @@ from typing import Any
 from oncue.agent import dates
 from oncue.agent.evidence import Evidence, leaves, parsed
 from oncue.agent.grounding import CLOCK
-from oncue.agent.labels import words
+from oncue.agent.prompt import words
 from oncue.agent.slots import Slot, as_day
 from oncue.learner.habits import Usage
 from oncue.learner.renaming import Renamer

@@ -1,8 +1,7 @@
 """Supervised LoRA training on whole conversations, within a time limit, resumable."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from random import Random
@@ -11,86 +10,56 @@ from typing import Any
 import torch
 from peft import LoraConfig, get_peft_model
 from peft.helpers import disable_input_dtype_casting
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from oncue.agent.embedded.attention import Span, visibility
 from oncue.agent.embedded.network import Network
-from oncue.agent.labels import LabelTable, Timing
 from oncue.core.errors import Unavailable
 from oncue.core.settings import LearnSettings
-from oncue.learner.examples import UNKNOWN, Example
+from oncue.learner.curriculum import Curriculum
+from oncue.learner.examples import Example
+from oncue.learner.head import Head
+from oncue.learner.loss import hidden_states, label_logits, summed_loss
 
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
-_FORESIGHT_WEIGHT = 0.3  # whether a call is five or seven messages away is mostly noise
-_RECOMPUTE_ABOVE = 2200  # tokens in a pass; beyond this, activations are recomputed rather than kept
+_HEAD_RATE = 1e-3
+_RECOMPUTE_ABOVE = 1400  # tokens in a pass; beyond this, activations are recomputed rather than kept
 _FEWEST_VISITS = 400  # a small log is repeated until the adapter has had about this many conversations
 _MOST_EPOCHS = 20
 
-Teach = Callable[[int, Random], list[Example]]
-"""The examples of the conversation with a given number, varied by a random generator."""
-
-
-def hidden_states(network: Network, examples: Sequence[Example]) -> Sequence[Tensor]:
-    spans = [Span(visibility(network.tensor(e.branches), network.tensor(e.forks), 0, network.dtype)) for e in examples]
-    tokens = [token for example in examples for token in example.tokens]
-    positions = [position for example in examples for position in example.positions]
-    return network.hidden(tokens, positions, spans).split_with_sizes([len(example.tokens) for example in examples])
-
-
-def summed_loss(network: Network, labels: LabelTable, examples: Sequence[Example]) -> Tensor:
-    pairs = list(zip(examples, hidden_states(network, examples), strict=True))
-    probes = [probe for example in examples for probe in example.probes]
-    at_probes = torch.cat([states[network.tensor([p.index for p in example.probes])] for example, states in pairs])
-    before_values = torch.cat([states[network.tensor(example.written) - 1] for example, states in pairs])
-    values = network.tensor([example.tokens[index] for example in examples for index in example.written])
-    loss = cross_entropy(network.model.get_output_embeddings()(before_values).float(), values, reduction="sum")
-    if not probes:
-        return loss
-    with torch.autocast(network.device.type, enabled=False):
-        logits = at_probes.float() @ network.label_weights(labels.tokens).T
-    margins = logits[:, 1:] - logits[:, :1]
-    timings, withdraw = network.tensor([p.timings for p in probes]), network.tensor([p.withdraw for p in probes])
-    weights = torch.tensor([probe.weight for probe in probes], device=network.device)
-    loss = loss + (timing_loss(margins[:, 1:].unflatten(1, (-1, 3)), timings).sum(1) * weights).sum()
-    known = withdraw != UNKNOWN
-    return loss + binary_cross_entropy_with_logits(margins[known, 0], withdraw[known].float(), reduction="sum")
-
-
-def timing_loss(margins: Tensor, timings: Tensor) -> Tensor:
-    """Cross-entropy of each tool's four timings, with less weight on telling `coming` from `wait`."""
-    log_chances = torch.nn.functional.pad(margins, (0, 1)).log_softmax(-1)
-    exact = log_chances.gather(-1, timings.clamp(min=0)[..., None])[..., 0]
-    coarse = torch.where(timings >= Timing.COMING, log_chances[..., Timing.COMING :].logsumexp(-1), exact)
-    return -torch.lerp(coarse, exact, _FORESIGHT_WEIGHT) * (timings != UNKNOWN)
-
 
 class WarmStart:
-    def __init__(self, network: Network, labels: LabelTable, settings: LearnSettings, checkpoint: Path) -> None:
-        self._network, self._labels, self._settings, self._checkpoint = network, labels, settings, checkpoint
+    def __init__(self, network: Network, curriculum: Curriculum, settings: LearnSettings, checkpoint: Path) -> None:
+        self._network, self._curriculum, self._settings, self._checkpoint = network, curriculum, settings, checkpoint
+        self._labels = curriculum.renderer.format.labels
+        self.head = Head(len(self._labels), len(curriculum.renderer.format.tools)).to(network.device)
+        self._start_head()
         torch.manual_seed(settings.seed)
         config = LoraConfig(
             r=settings.rank, lora_alpha=2 * settings.rank, target_modules=_PROJECTIONS, task_type="CAUSAL_LM"
         )
         self.adapter: Any = get_peft_model(network.model, config, revision=network.revision)
         self._weights = {name: weight for name, weight in self.adapter.named_parameters() if weight.requires_grad}
-        self._optimizer = torch.optim.AdamW(self._weights.values(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+        groups = [
+            {"params": list(self._weights.values()), "peak": settings.learning_rate},
+            {"params": list(self.head.parameters()), "peak": _HEAD_RATE},
+        ]
+        self._optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
         self.visits, self.seconds = 0, 0.0
         if checkpoint.exists():
             saved = torch.load(checkpoint, map_location=network.device, weights_only=True)
             self.adapter.load_state_dict(saved["weights"], strict=False)
+            self.head.load_state_dict(saved["head"])
             self._optimizer.load_state_dict(saved["optimizer"])
             self.visits, self.seconds = saved["visits"], saved["seconds"]
 
-    def run(self, conversations: int, teach: Teach) -> Iterator[tuple[float, float]]:
+    def run(self) -> Iterator[tuple[float, float]]:
         """Train, giving the share done and the loss after each update.
 
         The share is of the planned epochs or of the time allowed, whichever is further along. The learning rate
         follows it, so a slow machine still ends on a settled adapter.
         """
-        settings = self._settings
+        settings, conversations = self._settings, len(self._curriculum)
         epochs = max(settings.epochs, min(_MOST_EPOCHS, _FEWEST_VISITS // conversations))
 
         def done() -> float:
@@ -102,12 +71,12 @@ class WarmStart:
             batch: list[Example] = []
             while sum(len(example.tokens) for example in batch) < settings.batch_tokens and done() < 1:
                 epoch, place = divmod(self.visits, conversations)
-                batch += teach(
+                batch += self._curriculum.teach(
                     _order(settings.seed, epoch, conversations)[place], Random(f"{settings.seed} {self.visits}")
                 )
                 self.visits += 1
             middle = (before + done()) / 2
-            loss = self._update(batch, settings.learning_rate * min(middle / _WARM_UP, (1 - middle) / (1 - _WARM_UP)))
+            loss = self._update(batch, min(middle / _WARM_UP, (1 - middle) / (1 - _WARM_UP)))
             self.seconds += time.monotonic() - started
             if self.seconds - saved > _CHECKPOINT_SECONDS or done() == 1:
                 self.save()
@@ -115,30 +84,37 @@ class WarmStart:
             yield done(), loss
 
     def save(self) -> None:
-        state = {"weights": self._weights, "optimizer": self._optimizer.state_dict()}
+        state = {"weights": self._weights, "head": self.head.state_dict(), "optimizer": self._optimizer.state_dict()}
         partial = self._checkpoint.with_suffix(".partial")
         torch.save(state | {"visits": self.visits, "seconds": self.seconds}, partial)
         partial.replace(self._checkpoint)
 
-    def _update(self, batch: list[Example], rate: float) -> float:
+    @torch.no_grad()
+    def _start_head(self) -> None:
+        numbers = _order(self._settings.seed, 0, len(self._curriculum))[:300]
+        sample = [page for number in numbers for page in self._curriculum.teach(number, Random(number))]
+        logits = [
+            label_logits(self._network, self._labels, [e], hidden_states(self._network, [e])) for e in sample[:12]
+        ]
+        timings = [probe.timings for example in sample for probe in example.probes]
+        self.head.start_from(torch.cat(logits), self._network.tensor(timings))
+
+    def _update(self, batch: list[Example], share_of_peak: float) -> float:
         total = 0.0
         steps = max(1, sum(len(example.probes) for example in batch))
         for group in _passes(batch, self._settings.batch_tokens):
             self._recompute(sum(len(example.tokens) for example in group) > _RECOMPUTE_ABOVE)
-            with disable_input_dtype_casting(self.adapter), self._autocast():
-                loss = summed_loss(self._network, self._labels, group) / steps
+            with disable_input_dtype_casting(self.adapter):
+                loss = summed_loss(self._network, self._labels, self.head, group) / steps
                 loss.backward()
             total += loss.item()
-        if not torch.nn.utils.clip_grad_norm_(self._weights.values(), 1.0).isfinite():
+        if not torch.nn.utils.clip_grad_norm_([*self._weights.values(), *self.head.parameters()], 1.0).isfinite():
             raise Unavailable("Training diverged. Lower learn.learning_rate, or set model.dtype to float32.")
-        self._optimizer.param_groups[0]["lr"] = rate
+        for weights in self._optimizer.param_groups:
+            weights["lr"] = weights["peak"] * share_of_peak
         self._optimizer.step()
         self._optimizer.zero_grad()
         return total
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        """The adapter's weights stay in float32, where small updates are not rounded away."""
-        return torch.autocast(self._network.device.type, torch.bfloat16, self._network.dtype == torch.bfloat16)
 
     def _recompute(self, wanted: bool) -> None:
         model = self._network.model

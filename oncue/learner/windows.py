@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from oncue.agent.evidence import Evidence, Passage, leaves
-from oncue.agent.labels import Timing
 from oncue.agent.slots import Slot
+from oncue.agent.timing import Timing
 from oncue.core.facts import HORIZON, Call, Fact, Speech, from_user
 
 FORESIGHT = 6

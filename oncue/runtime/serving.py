@@ -6,6 +6,7 @@ import logging
 from oncue.agent.manifest import Manifest
 from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
+from oncue.agent.readout import Readout
 from oncue.core.errors import OncueError, Unavailable
 from oncue.storage.project import Project
 
@@ -22,11 +23,11 @@ def load_policy(project: Project, version: str) -> Policy:
     from oncue.agent.embedded.engine import open_engine  # torch takes seconds to import, and is not always needed
 
     folder = project.adapters.folder(version)
-    manifest = Manifest.load(folder)
+    manifest, readout = Manifest.load(folder), Readout.load(folder)
     engine = open_engine(folder, manifest, project.settings)
     renderer = Renderer(manifest.format, engine.network.tokenizer.backend_tokenizer)
     engine.prepare([slot.grammar for slots in renderer.slots.values() for slot in slots], manifest.format.probe)
-    return Policy(version, renderer, manifest.calibration, engine, project.catalog)
+    return Policy(version, renderer, readout, manifest.calibration, engine, project.catalog)
 
 
 class Serving:

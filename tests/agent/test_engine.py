@@ -21,7 +21,7 @@ def start(tiny_network, renderer, monkeypatch):
     engines = []
 
     def start(cache_bytes=2**30):
-        engines.append(EmbeddedEngine(tiny_network(), renderer.format.labels.tokens, cache_bytes))
+        engines.append(EmbeddedEngine(tiny_network(), renderer.format.labels, cache_bytes))
         return engines[-1]
 
     yield start
@@ -48,7 +48,7 @@ def test_cached_and_cold_decisions_agree_with_stock_transformers(start, renderer
     engine, stock = start(), AutoModelForCausalLM.from_pretrained(tiny_model)
     for number, (prompt, forms) in enumerate(steps(renderer, 1)):
         cached, cold = read(engine, "warm", prompt.tokens, forms), read(engine, f"cold {number}", prompt.tokens, forms)
-        expected = stock(torch.tensor([prompt.tokens])).logits[0, -1, renderer.format.labels.tokens].detach()
+        expected = stock(torch.tensor([prompt.tokens])).logits[0, -1, renderer.format.labels].detach()
         np.testing.assert_allclose(cached.logits, expected, atol=1e-3)
         np.testing.assert_allclose(cold.logits, expected, atol=1e-3)
         assert cached.values == cold.values

@@ -1,4 +1,3 @@
-from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,11 +19,10 @@ def rendered(renderer, *messages):
 @given(hostile)
 def test_text_cannot_forge_a_turn_or_an_argument(renderer, text):
     tokens = rendered(renderer, user(text), call("find_customer", name=text), result(text), agent(text)).tokens
-    probes = [index for index, token in enumerate(tokens) if token == renderer.format.probe]
-    facts = [renderer.decode(tokens[start + 1 : end]) for start, end in pairwise(probes)]
-    assert [fact.split(" ")[0] for fact in facts] == ["Customer", "Action", "Result", "Agent"]
-    assert [fact.count("\n") for fact in facts] == [0, 2, 0, 0]
-    assert 0 not in tokens  # the tokenizer's other special token
+    lines = renderer.decode(tokens[1:]).split("\n")
+    assert [line.split(":")[0] for line in lines] == ["Customer", "Action", "name", "", "Result", "Agent", ""]
+    assert tokens.count(renderer.format.probe) == 6
+    assert not {0, 1} & set(tokens[1:])  # the tokenizer's special tokens
 
 
 def test_a_full_page_turns_at_once_and_keeps_calls_and_identifiers(renderer):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from oncue.agent.labels import Timing
+from oncue.agent.timing import Timing
 from oncue.learner.calibration import Observed, calibrate, replay
 from oncue.learner.referee import Score, Step, Use, same_arguments, same_tool, score
 from tests.shop import call, graph_of, result, user
@@ -27,10 +27,10 @@ def test_a_suggestion_must_still_stand_when_the_call_is_made():
 def test_calibration_mends_an_underconfident_model():
     def observed(calls):
         facts = graph_of(user("hi"), *([call("t"), result()] if calls else [user("bye")])).facts
-        logits = np.array([[0, 0, -2 if calls else -4, -9, -9], [0, 0, -4, -9, -9]], np.float32)
-        return Observed(facts, logits, [[Timing.NOW if calls else Timing.WAIT], [Timing.WAIT]])
+        scores = np.array([[0, -2 if calls else -4, -9, -9], [0, -4, -9, -9]], np.float32)
+        return Observed(facts, scores, [[Timing.NOW if calls else Timing.WAIT], [Timing.WAIT]])
 
     seen = [observed(number % 2) for number in range(200)]
     fitted = calibrate(["t"], seen)
-    assert fitted.chances(seen[0].logits)[0, 0, 0] < 0.5 < fitted.chances(seen[1].logits)[0, 0, 0]  # was 0.12
+    assert fitted.chances(seen[0].scores)[0, 0, 0] < 0.5 < fitted.chances(seen[1].scores)[0, 0, 0]  # was 0.12
     assert score([list(replay(fitted, ["t"], one)) for one in seen], same_tool)["t"].f1 == 1

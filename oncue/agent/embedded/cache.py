@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from oncue.agent.embedded.network import Network
-from oncue.agent.timing import Floats
+from oncue.agent.readout import Floats
 
 _BLOCK = 256
 

@@ -149,4 +149,4 @@ def open_engine(folder: Path, manifest: Manifest, settings: Settings) -> Embedde
     model = settings.model if moved else settings.model.model_copy(update={"name": manifest.base_model})
     network = load_network(model, manifest.base_revision)
     merge_adapter(network, folder)
-    return EmbeddedEngine(network, manifest.format.labels.tokens, settings.serve.cache_mb * 2**20)
+    return EmbeddedEngine(network, manifest.format.labels, settings.serve.cache_mb * 2**20)

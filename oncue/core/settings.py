@@ -35,9 +35,9 @@ class ServeSettings(Section):
 class LearnSettings(Section):
     epochs: int = Field(4, ge=1)
     max_minutes: float = Field(75, gt=0)
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(7e-4, gt=0)
     rank: Literal[8, 16, 32, 64] = 16
-    batch_tokens: int = Field(1000, ge=1)
+    batch_tokens: int = Field(500, ge=1)
     context_tokens: int = Field(2048, ge=256)
     seed: int = 0
 

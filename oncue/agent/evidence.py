@@ -22,7 +22,8 @@ _HUNDREDS = rf"(?:(?:{_TO_99} )?hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
 _IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
 _NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
-_RUN = re.compile(r"\d+(?:\.\d+|,\d{3}(?!\d))*|[^\W\d_]+")
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
+_RUN = re.compile(rf"\d+(?:\.\d+|,\d{{3}}(?!\d))*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from oncue.agent.readout import Readout
 from oncue.agent.timing import Calibration, Chances, Open, withdrawal
 from oncue.core.events import Decided, Dismissed, Proposed
 from oncue.core.facts import Fact, Result, call_key
-from oncue.core.graph import Action, Graph
+from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
 
 CUT_VALUES = Counter("oncue_cut_values", "Argument values dropped because they could not be finished.")
@@ -73,28 +73,18 @@ class Policy:
         rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and self._knows(tool)}
 
-        called_off = withdraw >= self._calibration.withdraw
-        statuses = {tool: self._status(graph, tool, chances[tool], called_off) for tool in chances}
-        changing = [
-            t for t, status in statuses.items() if status and (t not in graph.open or graph.open[t].status != status)
-        ]
-        if unwritten := [tool for tool in changing if tool not in filled]:
+        statuses = {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
+        settled = {tool for tool, action in graph.open.items() if action.status == statuses.get(tool)}
+        if unwritten := [tool for tool in statuses if tool not in filled and tool not in settled]:
             filled |= (await self._read(graph, prompt, unwritten, reading))[1]
 
-        changes: list[Change] = []
-        for tool in sorted({*graph.open, *statuses}, key=lambda t: (-sum(chances.get(t, (0,))[:2]), t)):
-            status, standing = statuses.get(tool), graph.open.get(tool)
-            if status and tool in filled and self._is_spent(graph, tool, filled[tool]):
-                status = None
-            if standing and not status:
-                changes.append(Dismissed(action=standing.id, reason="withdrawn" if called_off else "stale"))
-            elif status and tool in filled and _differs(standing, status, filled[tool]):
-                action = standing.id if standing else f"a{graph.length + len(changes)}"
-                changes.append(_proposal(action, tool, status, filled[tool]))
-        rounded = {tool: Chances(*(round(chance, 4) for chance in row)) for tool, row in chances.items()}
-        return changes, Decided(
-            policy=self.version, probabilities=dict(rounded), withdraw=round(withdraw, 4), propensity=1
-        )
+        likeliest_first = sorted(statuses, key=lambda tool: -chances[tool].now)
+        standing = {
+            t: statuses[t] for t in likeliest_first if not (t in filled and self._is_spent(graph, t, filled[t]))
+        }
+        changes = _changes(graph, standing, filled, withdrawn=withdraw >= self._calibration.withdraw)
+        logged = {tool: (round(c.now, 4), round(c.soon, 4), round(c.coming, 4)) for tool, c in chances.items()}
+        return changes, Decided(policy=self.version, probabilities=logged, withdraw=round(withdraw, 4), propensity=1)
 
     def _knows(self, tool: str) -> bool:
         return tool in self._catalog and tool in self._renderer.slots
@@ -107,24 +97,26 @@ class Policy:
         return withdrawal(self._readout((await self.engine.read(graph.id, prompt.tokens)).logits))
 
     async def _read(
-        self, graph: Graph, prompt: Prompt, tools: Sequence[str], earlier: Reading | None = None
+        self, graph: Graph, prompt: Prompt, tools: Sequence[str], reading: Reading | None = None
     ) -> tuple[Reading, dict[str, Filled]]:
         forms = {tool: form(tool, prompt, graph) for tool in tools if self._renderer.slots[tool]}
-        reading = (
-            earlier if earlier and not forms else await self.engine.read(graph.id, prompt.tokens, [*forms.values()])
-        )
+        if forms or not reading:
+            reading = await self.engine.read(graph.id, prompt.tokens, list(forms.values()))
         values = dict(zip(forms, reading.values, strict=False))
         filled = {tool: fill(self._catalog[tool], values.get(tool, []), prompt) for tool in tools}
         CUT_VALUES.inc(sum(call.cut for call in filled.values()))
         return reading, filled
 
-    def _status(self, graph: Graph, tool: str, chances: Chances, called_off: bool) -> Open | None:
-        standing = graph.open.get(tool)
-        # "Never mind that, do this instead" calls one tool off and leaves the other due.
-        if tool in graph.called_off or (called_off and not self._calibration.is_due(tool, chances)):
+    def _status(self, graph: Graph, tool: str, chances: Chances, withdraw: float) -> Open | None:
+        standing, called_off = graph.open.get(tool), withdraw >= self._calibration.withdraw
+        if tool in graph.called_off:
             return None
+        # "Never mind that, do this instead" calls one tool off and leaves another due.
         if standing is None:
-            return self._calibration.status(tool, chances, None, 0)
+            status = self._calibration.status(tool, chances, None, 0)
+            return None if called_off and status != "ready" else status
+        if called_off and withdraw > chances.now + chances.soon:
+            return None
         current: Open = "ready" if standing.status == "ready" else "pending"
         return self._calibration.status(tool, chances, current, graph.spoken - graph.since[standing.id])
 
@@ -141,17 +133,22 @@ async def _catch_up(prompt: Prompt, facts: Sequence[Fact]) -> None:
             await asyncio.sleep(0)
 
 
-def _differs(standing: Action | None, status: Open, call: Filled) -> bool:
-    shown = "pending" if call.missing else status
-    return not standing or (standing.status, standing.arguments, standing.missing) != (
-        shown,
-        call.arguments,
-        call.missing,
-    )
-
-
-def _proposal(action: str, tool: str, status: Open, call: Filled) -> Proposed:
-    ready = status == "ready"
-    return Proposed(
-        action=action, tool=tool, ready=ready, arguments=call.arguments, missing=call.missing, sources=call.sources
-    )
+def _changes(graph: Graph, standing: dict[str, Open], filled: dict[str, Filled], *, withdrawn: bool) -> list[Change]:
+    """The events that leave exactly these actions open."""
+    gone = (action for tool, action in graph.open.items() if tool not in standing)
+    changes: list[Change] = [Dismissed(action=a.id, reason="withdrawn" if withdrawn else "stale") for a in gone]
+    for tool, status in standing.items():
+        if call := filled.get(tool):
+            old, shown = graph.open.get(tool), "pending" if call.missing else status
+            if old and (old.status, old.arguments, old.missing) == (shown, call.arguments, call.missing):
+                continue
+            proposal = Proposed(
+                action=old.id if old else f"a{graph.length + len(changes)}",
+                tool=tool,
+                ready=status == "ready",
+                arguments=call.arguments,
+                missing=call.missing,
+                sources=call.sources,
+            )
+            changes.append(proposal)
+    return changes

@@ -52,7 +52,7 @@ class Calibration(BaseModel):
     def status(self, tool: str, chances: Chances, current: Open | None, age: int) -> Open | None:
         """It takes less to keep an action than to open one, so that it does not flicker.
 
-        `age` is the number of spoken messages since the action took its current status.
+        `age` is the number of spoken messages since the action last changed.
         """
         if self.is_due(tool, chances):
             return "ready"

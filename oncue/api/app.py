@@ -49,7 +49,7 @@ def create_app(
     def readiness() -> dict[str, str | None]:
         """Messages can be stored, and the promoted adapter, if there is one, is loaded."""
         project.log.check()
-        serving.check()
+        serving.check(project)
         return {"status": "ready", "policy": serving.policy.version if serving.policy else None}
 
     @app.get("/metrics", response_class=Response)

@@ -68,7 +68,7 @@ def learn(config: Config = DEFAULT_CONFIG) -> None:
 
     with progress() as report:
         outcome = job.learn(project, report)
-    print(f"{'Promoted' if outcome.promoted else 'Did not promote'} {outcome.version}: {outcome.reason}.")
+    print(f"{outcome.verdict.capitalize()} {outcome.version}: {outcome.reason}.")
     if (gate := outcome.gate) and gate["calls"]:
         scores = f"tool F1 {gate['tool']['f1']:.3f}, exact F1 {gate['exact']['f1']:.3f}"
         print(f"On {gate['conversations']} held-out conversations: {scores}.")
@@ -92,12 +92,11 @@ def evaluate(
     if version is None:
         raise NotFound("There is no adapter to evaluate yet. Run `oncue learn` first.")
     problems: list[str] = []
-    count = sum(1 for _ in read_rows(file, problems.append))
-    if problems or not count:
+    logs = [row.transcript.events() for row in read_rows(file, problems.append)]
+    if problems or not logs:
         raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")
-    logs = (row.transcript.events() for row in read_rows(file, _warn))
     with progress() as report:
-        figures = evaluation.evaluate(project, version, logs, lambda done: report("Replaying", done / count, ""))
+        figures = evaluation.evaluate(project, version, logs, lambda done: report("Replaying", done / len(logs), ""))
     if as_json:
         print(json.dumps(figures))
     else:

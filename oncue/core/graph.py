@@ -46,7 +46,7 @@ class Graph:
     context: dict[str, Any] = field(default_factory=dict)
     actions: dict[str, Action] = field(default_factory=dict)
     open: dict[str, Action] = field(default_factory=dict)  # by tool: a tool has one open action at most
-    since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when it took its open status
+    since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when its status or arguments last changed
     refused: set[object] = field(default_factory=set)  # keys of calls that a person rejected or edited away
     made: set[object] = field(default_factory=set)  # keys of calls that were approved or made, and did not fail
     policy: str | None = None
@@ -176,9 +176,10 @@ class Graph:
                 replaces=before.id if before and before.status == "dismissed" else None,
             )
             self.actions[action.id] = self.open[action.tool] = self._latest[action.tool] = action
-        if action.id not in self.since or status != action.status:
+        revised = event.arguments != action.arguments
+        if action.id not in self.since or status != action.status or revised:
             self.since[action.id] = self.spoken
-        action.revision += event.arguments != action.arguments
+        action.revision += revised
         action.status, action.arguments, action.missing = status, event.arguments, event.missing
         action.sources = event.sources
         action.waits_for = None if status == "ready" else "arguments" if event.missing else "cue"

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,15 +32,17 @@ class Transcript(BaseModel):
     @classmethod
     def _any_case(cls, row: Any) -> Any:
         if isinstance(row, list):
-            return {"messages": row}
+            raise ValueError('found an array; each line must hold one object, {"messages": [...]}')
         return (
             {key.strip().lower(): value for key, value in row.items() if value != ""} if isinstance(row, dict) else row
         )
 
     def name(self) -> str:
         """A row without an id is named after its content, so that importing it again finds it."""
-        content = self.id or json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True)
-        return self.id or hashlib.sha256(content.encode()).hexdigest()[:32]
+        if self.id:
+            return self.id
+        content = json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:32]
 
     def events(self) -> list[Posted]:
         return [Posted(at=self.started_at, message=message) for message in self.messages]
@@ -62,22 +65,28 @@ class Tally:
 def read_rows(path: Path, complain: Complain) -> Iterator[Row]:
     """Each good row. A bad one goes to `complain`, with its line, and the rest are still read."""
     try:
-        # Undecodable bytes become lone surrogates, which spoil their own row and no other.
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        with path.open("rb") as file:
+            # Undecodable bytes become lone surrogates, which spoil their own row and no other.
+            lines = TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="surrogateescape")
             for number, line in enumerate(lines, 1):
-                place = f"{path}:{number}"
-                if not line.strip():
-                    continue
                 try:
-                    yield Row(place, Transcript.model_validate(json.loads(line.removeprefix("\ufeff").encode())))
-                except UnicodeError:
-                    complain(f"{place}: not UTF-8 text; save the file as UTF-8")
-                except ValidationError as error:
-                    complain(f"{place}: {explain(error)}")
-                except (ValueError, RecursionError) as error:
-                    complain(f"{place}: not JSON ({getattr(error, 'msg', error)}); a line holds one conversation")
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
+                    if line.strip():
+                        yield Row(f"{path}:{number}", _transcript(line))
+                except InvalidInput as error:
+                    complain(f"{path}:{number}: {error}")
+    except (OSError, UnicodeError) as error:
+        raise InvalidInput(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _transcript(line: str) -> Transcript:
+    try:
+        return Transcript.model_validate(json.loads(line.encode()))
+    except UnicodeError:
+        raise InvalidInput("not UTF-8 text; save the file as UTF-8") from None
+    except ValidationError as error:
+        raise InvalidInput(explain(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"not JSON ({getattr(error, 'msg', error)}); each line must hold one conversation") from None
 
 
 def import_file(path: Path, log: EventLog, catalog: Catalog, complain: Complain, tally: Tally) -> None:

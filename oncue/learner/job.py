@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -27,7 +27,7 @@ Report = Callable[[str, float, str], None]
 @dataclass(frozen=True)
 class Outcome:
     version: str
-    promoted: bool
+    verdict: Literal["promoted", "rejected", "unchanged"]
     reason: str
     gate: dict[str, Any] | None = None
 
@@ -49,14 +49,14 @@ def _learn(project: Project, run: Path, report: Report) -> Outcome:
         shutil.rmtree(run, ignore_errors=True)
         digest, _, version = judged.read_text().partition(" ") if judged.exists() else ("", "", "")
         if digest == plan.digest:
-            return Outcome(version, False, "the conversations, tools and settings are those of the last run")
+            return Outcome(version, "unchanged", "there are no new conversations, tools or settings to learn from")
         run.mkdir()
         (run / "plan.json").write_text(plan.model_dump_json(), encoding="utf-8")
     if not (run / "version").exists():
         version = project.adapters.publish(_train(project, plan, run, report))
         (run / "version").write_text(version)
     outcome = _gate(project, plan, (run / "version").read_text(), report)
-    if outcome.promoted:
+    if outcome.verdict == "promoted":
         project.adapters.promote(outcome.version)
     judged.write_text(f"{plan.digest} {outcome.version}")
     shutil.rmtree(run)
@@ -117,13 +117,13 @@ def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outco
 
     new, incumbent = judge(candidate), project.adapters.active()
     if incumbent is None:
-        return Outcome(candidate, True, "it is the first adapter", new)
+        return Outcome(candidate, "promoted", "it is the first adapter", new)
     if not new["calls"]:
-        return Outcome(candidate, True, "no held-out conversation has a call to judge it by", new)
+        return Outcome(candidate, "promoted", "no held-out conversation has a call to judge it by", new)
     try:
         old = judge(incumbent)
     except (NotFound, Unavailable) as error:
-        return Outcome(candidate, True, f"{incumbent} cannot serve ({error})", new)
+        return Outcome(candidate, "promoted", f"{incumbent} cannot serve ({error})", new)
     ours, theirs = ((figures["tool"]["f1"] + figures["exact"]["f1"]) / 2 for figures in (new, old))
     reason = f"its mean of tool and exact F1 is {ours:.3f}, against {theirs:.3f} for {incumbent}"
-    return Outcome(candidate, ours >= theirs, reason, new)
+    return Outcome(candidate, "promoted" if ours >= theirs else "rejected", reason, new)

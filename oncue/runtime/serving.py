@@ -35,9 +35,9 @@ class Serving:
         self.policy = policy
         self.fault: str | None = None  # why the promoted adapter is not the one that answers
 
-    def check(self) -> None:
-        if self.fault and not self.policy:
-            raise Unavailable(self.fault)
+    def check(self, project: Project) -> None:
+        if not self.policy and (version := project.adapters.active()):
+            raise Unavailable(self.fault or f"The adapter {version} is not loaded yet.")
 
     async def refresh(self, project: Project) -> None:
         """Load the promoted adapter if it is new. If it fails to load, the one before it keeps serving."""
@@ -52,9 +52,9 @@ class Serving:
                 if old:
                     await old.retire()
             self.fault = None
-        except OncueError as error:
-            self.fault = str(error)
-            logger.error("%s", error)
+        except Exception as error:  # this runs unattended, and must try again
+            self.fault = f"The promoted adapter could not be loaded. {error}"
+            logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
 
     async def follow(self, project: Project) -> None:
         while True:

@@ -100,7 +100,7 @@ def _tool(entry: Any) -> Tool:
     schema = fields.get("inputschema") or fields.get("parameters") or {"type": "object"}
     schema = json.loads(json.dumps(schema, default=str))  # YAML reads 2024-01-31 as a date
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-        raise InvalidInput(f"the schema of {name} must describe an object")
+        raise InvalidInput(f'the schema of {name} must have "type": "object", in lower case')
     try:
         _dialect(schema).check_schema(schema)
     except SchemaError as error:

@@ -18,6 +18,7 @@ def source(value, text, **habit):
     ("value", "text", "derived"),
     [
         ("bv2k", "My id is BV2K.", False),
+        ("张伟", "我叫张伟。", False),
         ("9566456350", "Call (956) 645-6350", True),
         (1200, "Send $1,200", True),
         (12.5, "It cost 12.50", True),

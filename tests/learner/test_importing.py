@@ -43,11 +43,12 @@ def test_bad_rows_are_named_by_line_and_the_rest_are_kept(load):
     assert [problem[: len(start)] for problem, start in zip(problems, starts, strict=True)] == starts
 
 
-def test_a_file_saved_on_windows_is_the_same_file(load):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_is_the_same_file(load, encoding):
     clean = lines(conversation(1), conversation(2))
     load(clean.encode())
     saved = clean.replace("\n", "\r\n\r\n").replace('"user"', '"User"').replace('"messages"', '"Messages"')
-    assert load(saved.encode("utf-8-sig")) == (Tally(unchanged=2), [])
+    assert load(saved.encode(encoding)) == (Tally(unchanged=2), [])
 
 
 def test_calls_of_unknown_tools_are_counted(load):

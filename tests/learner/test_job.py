@@ -1,5 +1,6 @@
 import asyncio
 import shutil
+from itertools import islice
 
 import pytest
 import torch
@@ -48,13 +49,23 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch):
     torch.testing.assert_close(weights(stocked, resumed.version), weights(stocked, whole.version))
 
 
+def test_recomputing_activations_gives_the_same_adapter(stocked, curriculum, tiny_network, tmp_path, monkeypatch):
+    def three_updates(limit):
+        monkeypatch.setattr(warm_start, "_RECOMPUTE_ABOVE", limit)
+        trainer = warm_start.WarmStart(tiny_network(), curriculum, stocked.settings.learn, tmp_path / "none.pt")
+        losses = [loss for _, loss in islice(trainer.run(), 3)]
+        return losses, trainer.adapter.state_dict()
+
+    torch.testing.assert_close(three_updates(0), three_updates(10**6))
+
+
 def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked):
     good = job.learn(stocked, quietly)
-    assert good.promoted and good.gate["tool"]["recall"] > 0
+    assert good.verdict == "promoted" and good.gate["tool"]["recall"] > 0
     assert job.learn(stocked, pytest.fail).version == good.version
     stocked.settings.learn.learning_rate = 1e-9
     stocked.settings.learn.max_minutes = 0.01
-    assert not job.learn(stocked, quietly).promoted
+    assert job.learn(stocked, quietly).verdict == "rejected"
     assert stocked.adapters.active() == good.version
 
 

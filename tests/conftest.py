@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 
 import pytest
 import torch
@@ -13,11 +14,13 @@ from oncue.agent.timing import Calibration
 from oncue.api.app import create_app
 from oncue.core.settings import ModelSettings
 from oncue.learner.curriculum import Curriculum
+from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
-from oncue.storage.keys import digest
 from oncue.storage.project import Project
-from oncue.tools.catalog import read_catalog
+from oncue.tools.catalog import read_tools
 from tests import shop
+from tests.crm import running_crm
+from tests.desk import open_desk
 from tests.processes import KEY
 from tests.scripted import ScriptedEngine
 
@@ -34,7 +37,7 @@ def tools_file(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def catalog(tools_file):
-    return read_catalog([tools_file])
+    return {tool.name: tool for tool in read_tools(tools_file)}
 
 
 @pytest.fixture(scope="session")
@@ -83,14 +86,18 @@ def engine(renderer):
 
 
 @pytest.fixture
-def serving(renderer, engine, project):
-    return Serving(Policy("v1", renderer, engine.readout, Calibration(), engine, project.catalog))
+def serving(renderer, engine):
+    return Serving(Policy("v1", renderer, engine.readout, Calibration(), engine))
 
 
 @pytest.fixture
-def client(project, serving):
-    app = create_app(project, {digest(KEY): "tester"}, serving=serving)
-    with TestClient(app, headers={"Authorization": f"Bearer {KEY}"}) as client:
+def runtime(project, serving):
+    return Runtime(project, serving=serving)
+
+
+@pytest.fixture
+def client(runtime):
+    with TestClient(create_app(runtime, KEY), headers={"Authorization": f"Bearer {KEY}"}) as client:
         yield client
 
 
@@ -102,3 +109,21 @@ def post(client):
         return response.json()
 
     return post
+
+
+@pytest.fixture
+def crm():
+    with running_crm() as crm:
+        yield crm
+
+
+@pytest.fixture
+def start(crm, tmp_path):
+    """Starts a server in front of the mock CRM, with the given settings."""
+    with ExitStack() as stack:
+
+        def start(shadow=False, **settings):
+            crm.configure(tmp_path, **settings)
+            return stack.enter_context(open_desk(tmp_path, shadow))
+
+        yield start

@@ -1,27 +1,16 @@
 """Asking the model for a call's arguments, and checking what it writes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from oncue.agent.decision import Candidate
 from oncue.agent.engine import Field, Form
 from oncue.agent.grounding import ground
 from oncue.agent.prompt import Prompt
 from oncue.agent.slots import Blank, Slot
-from oncue.core.events import Source
 from oncue.core.facts import Call
 from oncue.core.graph import Graph
-from oncue.core.messages import Arguments
-from oncue.tools.catalog import Tool
-
-
-@dataclass
-class Filled:
-    arguments: Arguments = field(default_factory=dict)
-    missing: list[str] = field(default_factory=list)
-    sources: dict[str, Source] = field(default_factory=dict)
-    cut: int = 0  # values that hit the token limit
 
 
 def form(tool: str, prompt: Prompt, graph: Graph) -> Form:
@@ -44,25 +33,15 @@ def _earlier(slot: Slot, graph: Graph) -> Iterator[Any]:
             yield arguments[slot.name]
 
 
-def fill(tool: Tool, values: Sequence[list[int] | None], prompt: Prompt) -> Filled:
-    """Keep each value that is whole, traceable and valid by today's schema. Name the rest as missing."""
-    filled = Filled(cut=values.count(None))
-    for slot, tokens in zip(prompt.renderer.slots[tool.name], values, strict=True):
+def fill(tool: str, values: Sequence[list[int] | None], prompt: Prompt) -> Candidate:
+    """Keep each value that is whole and traceable, and name the rest as missing."""
+    filled = Candidate(ready=False)
+    for slot, tokens in zip(prompt.renderer.slots[tool], values, strict=True):
         value = slot.read(prompt.renderer.decode(tokens), prompt.evidence) if tokens else Blank.MISSING
-        if value is Blank.OMITTED or slot.name not in tool.parameters:
+        if value is Blank.OMITTED:
             continue
         if value is not Blank.MISSING and (source := ground(slot, value, prompt.evidence)):
             filled.arguments[slot.name], filled.sources[slot.name] = slot.in_usual_case(value), source
         else:
             filled.missing.append(slot.name)
-    for fault in tool.faults(filled.arguments):
-        if fault.path:
-            filled.missing.append(name := str(fault.path[0]))
-            filled.arguments.pop(name, None)
-            filled.sources.pop(name, None)
-        else:  # a rule over several arguments, such as "required" or "one of these"
-            absent = [name for name in tool.parameters if name not in filled.arguments]
-            blamed = [name for name in absent if name in tool.required] or absent
-            filled.missing += blamed or list(tool.parameters) or ["arguments"]
-    filled.missing = list(dict.fromkeys(filled.missing))
     return filled

@@ -1,61 +1,42 @@
 """The server."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
-from fastapi import FastAPI, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from fastapi import FastAPI, Request
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.routing import Route
 
-from oncue.api.conversations import routes
-from oncue.api.door import Door
+from oncue.api import conversations, operations
+from oncue.api.door import Door, Keyring
+from oncue.api.mcp import mcp_server
 from oncue.api.problems import handle_errors
-from oncue.runtime.serving import Serving
-from oncue.runtime.turns import Conversations
-from oncue.storage.project import Project
+from oncue.runtime.assembly import Runtime
 
 
-def create_app(
-    project: Project, keys: Mapping[str, str], *, shadow: bool = False, serving: Serving | None = None
-) -> FastAPI:
-    """`keys` maps the digest of each valid key to its name."""
-    serving = serving or Serving()
+def create_app(runtime: Runtime, admin_key: str = "") -> FastAPI:
+    keyring = Keyring(runtime.project.keys, admin_key)
+    mcp = mcp_server(runtime.conversations, lambda context: cast(Request, context.request_context.request).user)
+    # The Host check is against DNS rebinding, which gains nothing where every request needs a key.
+    mcp.streamable_http_app(transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await serving.refresh(project)
-        follower = asyncio.create_task(serving.follow(project))
-        yield
-        follower.cancel()
-        if serving.policy:
-            await serving.policy.retire()
+        async with runtime.running(), mcp.session_manager.run():
+            yield
 
     app = FastAPI(title="Oncue", version=version("oncue"), lifespan=lifespan, redoc_url=None)
-    app.add_middleware(Door, keys=keys)
+    app.add_middleware(Door, keyring=keyring)
     handle_errors(app)
-    seconds = project.settings.serve.decision_seconds
-    app.include_router(
-        routes(Conversations(project.log, project.catalog, serving, decision_seconds=seconds, shadow=shadow))
-    )
-
-    @app.get("/healthz", openapi_extra={"security": []})
-    async def health() -> dict[str, str]:
-        """The process is alive."""
-        return {"status": "ok"}
-
-    @app.get("/readyz", openapi_extra={"security": []})
-    def readiness() -> dict[str, str | None]:
-        """Messages can be stored, and the promoted adapter, if there is one, is loaded."""
-        project.log.check()
-        serving.check(project)
-        return {"status": "ready", "policy": serving.policy.version if serving.policy else None}
-
-    @app.get("/metrics", response_class=Response)
-    def metrics() -> Response:
-        """Prometheus metrics."""
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+    app.include_router(conversations.routes(runtime.conversations, keyring))
+    app.include_router(operations.routes(runtime))
+    # Both spellings are routes, since not every client follows a redirect.
+    app.router.routes += [
+        Route(path, StreamableHTTPASGIApp(mcp.session_manager), name="mcp") for path in ("/mcp", "/mcp/")
+    ]
 
     def openapi(build: Callable[[], dict[str, Any]] = app.openapi) -> dict[str, Any]:
         schema = build()  # the door is middleware, so FastAPI does not know of it

@@ -1,12 +1,16 @@
 """The routes under `/v1/conversations`."""
 
-from typing import Annotated
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Path, Request
+from fastapi import APIRouter, Depends, Header, Path, Query, Request
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
+from oncue.api.door import Keyring
 from oncue.api.problems import MEDIA_TYPE, Problem
 from oncue.core.messages import JsonObject
+from oncue.runtime import feed
 from oncue.runtime.state import FullState, State
 from oncue.runtime.turns import Conversations, Turn
 
@@ -30,38 +34,62 @@ class Outcome(Body):
     score: float = Field(ge=0, le=1)
 
 
-def routes(runtime: Conversations) -> APIRouter:
+class Settlement(Body):
+    status: Literal["done", "failed"]
+    result: str = Field("", max_length=65536)
+
+
+def routes(runtime: Conversations, keyring: Keyring) -> APIRouter:
     failure = {"description": "Problem details", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     router = APIRouter(prefix="/v1/conversations/{id}", responses={"4XX": failure, "5XX": failure})
 
     @router.post("/messages")
     async def post_messages(
-        id: Id, turn: Turn, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+        id: Id, turn: Turn, request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
     ) -> State:
         """Store new messages and decide. The first call creates the conversation."""
-        return await runtime.post(id, turn, idempotency_key)
+        return await runtime.post(request.user, id, turn, idempotency_key)
 
     @router.get("")
-    async def get_conversation(id: Id) -> FullState:
-        return await runtime.get(id)
+    async def get_conversation(id: Id, request: Request) -> FullState:
+        return await runtime.get(request.user, id)
 
     @router.delete("", status_code=204)
-    async def erase_conversation(id: Id) -> None:
-        await runtime.erase(id)
+    async def erase_conversation(id: Id, request: Request) -> None:
+        await runtime.erase(request.user, id)
 
     @router.post("/actions/{action}/approve")
     async def approve(id: Id, action: Id, approval: Approval, request: Request) -> State:
-        """The action becomes `running`. Make the call, then report its result in a `tool` message."""
-        return await runtime.approve(id, action, approval.revision, approval.arguments, request.user)
+        """Oncue makes the call if it can. Otherwise make it yourself, and report its result in a `tool` message."""
+        return await runtime.approve(request.user, id, action, approval.revision, approval.arguments)
 
     @router.post("/actions/{action}/reject")
     async def reject(id: Id, action: Id, request: Request, refusal: Refusal | None = None) -> State:
         """The same call is not proposed again in this conversation."""
-        return await runtime.reject(id, action, refusal.reason if refusal else None, request.user)
+        return await runtime.reject(request.user, id, action, refusal.reason if refusal else None)
+
+    @router.post("/actions/{action}/settle")
+    async def settle(id: Id, action: Id, settlement: Settlement, request: Request) -> State:
+        """Say how a call ended whose outcome is `unknown`."""
+        return await runtime.settle(request.user, id, action, settlement.status, settlement.result)
+
+    @router.get("/events", response_class=EventSourceResponse, dependencies=[Depends(get_conversation)])
+    async def stream_events(
+        id: Id,
+        request: Request,
+        after: Annotated[int, Query(ge=0)] = 0,
+        last_event_id: Annotated[int | None, Header(ge=0)] = None,
+    ) -> AsyncIterator[ServerSentEvent]:
+        """Messages, decisions and changed actions, from the start or after the given event id."""
+        async for updates in feed.follow(runtime.ledger, id, last_event_id or after):
+            if not await keyring.identify(request.headers):
+                return
+            for kind, data, position in updates:
+                yield ServerSentEvent(event=kind, data=data, id=str(position) if position else None)
 
     @router.post("/outcome")
-    async def post_outcome(id: Id, outcome: Outcome) -> State:
+    async def post_outcome(id: Id, outcome: Outcome, request: Request) -> State:
         """Say how well the conversation ended. A later score replaces an earlier one."""
-        return await runtime.score(id, outcome.score)
+        return await runtime.score(request.user, id, outcome.score)
 
     return router

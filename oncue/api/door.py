@@ -1,15 +1,18 @@
 """What every request passes before its body is read: the key check, the size limit and the request metrics."""
 
+import asyncio
+import hmac
 import time
-from collections.abc import Mapping
 
 from prometheus_client import Histogram
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from oncue.api.problems import problem
-from oncue.storage.keys import digest
+from oncue.api.problems import problem, translate
+from oncue.core.access import ADMIN, Caller
+from oncue.core.errors import Unavailable
+from oncue.storage.keys import Keys
 
 MAX_BODY_BYTES = 4 * 2**20
 _OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
@@ -17,11 +20,25 @@ _OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
 REQUEST_SECONDS = Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"])
 
 
+class Keyring:
+    def __init__(self, keys: Keys, admin_key: str) -> None:
+        self._keys, self._admin_key = keys, admin_key.encode()
+
+    async def identify(self, headers: Headers) -> Caller | None:
+        """Stored keys are looked up each time, so that revoking one takes effect at once."""
+        scheme, _, key = (part.strip() for part in headers.get("authorization", "").partition(" "))
+        if scheme.lower() != "bearer" or not key:
+            return None
+        if hmac.compare_digest(key.encode("latin-1"), self._admin_key):
+            return ADMIN
+        return await asyncio.to_thread(self._keys.find, key)
+
+
 class Door:
     """A path needs a key unless it is listed as open, so a new route is closed by default."""
 
-    def __init__(self, app: ASGIApp, keys: Mapping[str, str]) -> None:
-        self._app, self._keys = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keys
+    def __init__(self, app: ASGIApp, keyring: Keyring) -> None:
+        self._app, self._keyring = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keyring
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -34,8 +51,10 @@ class Door:
                 REQUEST_SECONDS.labels(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
 
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        scope["user"] = self._keys.get(digest(key.strip())) if scheme.lower() == "bearer" else None
+        try:
+            scope["user"] = await self._keyring.identify(headers)
+        except Unavailable as error:
+            return await (await translate(None, error))(scope, receive, timed)
         answer: ASGIApp = self._app
         if scope["user"] is None and scope["path"] not in _OPEN_PATHS:
             answer = problem(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})

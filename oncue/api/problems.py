@@ -8,10 +8,10 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from oncue.core.errors import Conflict, InvalidInput, NotFound, OncueError, Unavailable, explain
+from oncue.core.errors import Conflict, Forbidden, InvalidInput, NotFound, OncueError, Unavailable, explain
 
 MEDIA_TYPE = "application/problem+json"
-_STATUSES = {InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+_STATUSES = {InvalidInput: 422, Forbidden: 403, NotFound: 404, Conflict: 409, Unavailable: 503}
 
 
 class Problem(BaseModel):
@@ -29,10 +29,10 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 def handle_errors(app: FastAPI) -> None:
     for kind in (OncueError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _translate)
+        app.add_exception_handler(kind, translate)
 
 
-async def _translate(_: Request, error: Exception) -> Response:
+async def translate(_: Request | None, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):

@@ -1,14 +1,14 @@
 """Progress and tables for the terminal."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 _LOG_SECONDS = 30
@@ -49,4 +49,11 @@ def show_scores(figures: dict[str, Any]) -> None:
         numbers = [f"{row['tool'][key]:.3f}" for key in ("f1", "precision", "recall")]
         cells = [str(row["calls"]), *numbers, f"{row['tool']['mean_lead']:.2f}", f"{row['exact']['f1']:.3f}"]
         table.add_row(Text(name), *cells, style="bold" if row is figures else None)
+    Console().print(table)
+
+
+def show_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
+    for row in rows:
+        table.add_row(*map(Text, row))
     Console().print(table)

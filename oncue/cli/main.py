@@ -1,6 +1,7 @@
 """The `oncue` command. Each command imports what it needs, so that `--help` stays quick."""
 
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Annotated
 
 import typer
 
+from oncue.cli import keys, tools
+from oncue.cli.options import DEFAULT_CONFIG, Config
+from oncue.core.access import Caller, Role
 from oncue.core.errors import InvalidInput, NotFound, OncueError
 
 app = typer.Typer(
@@ -18,21 +22,24 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path, typer.Option(envvar="ONCUE_CONFIG", help="The project's settings file.")]
-DEFAULT_CONFIG = Path("oncue.yaml")
+app.add_typer(keys.app, name="keys")
+app.add_typer(tools.app, name="tools")
+
 _SHOWN_ROWS = 100
+_SOURCES = "A catalog, OpenAPI or Python file; an MCP server's URL; or stdio:COMMAND. Repeatable."
 
 
 @app.command()
 def init(
-    tools: Annotated[list[Path], typer.Option(help="An MCP tools/list result or OpenAI tools array. Repeatable.")],
+    sources: Annotated[list[str], typer.Option("--tools", help=_SOURCES)],
+    base_url: Annotated[str | None, typer.Option(help="Where to send the calls of an OpenAPI document.")] = None,
     model: Annotated[str | None, typer.Option(help="A Hugging Face model name, or a folder.")] = None,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Start a project: write oncue.yaml, with its state in .oncue/ beside it."""
     from oncue.storage.project import Project
 
-    project = Project.create(config, tools, model)
+    project = Project.create(config, sources, model, base_url)
     print(f"Wrote {config} with {len(project.catalog)} tools. Next: oncue import FILE")
 
 
@@ -107,28 +114,44 @@ def evaluate(
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     host: Annotated[str, typer.Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
-    shadow: Annotated[
-        bool, typer.Option("--shadow", help="Decide and log, and mark every decision as unseen.")
-    ] = False,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Decide and log, and run nothing.")] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Serve the HTTP API. ONCUE_API_KEY, if set, is an admin key; otherwise the first start makes one."""
-    import logging
-
     import uvicorn
 
     from oncue.api.app import create_app
-    from oncue.storage.keys import create_key, digest, stored_keys
+    from oncue.runtime.assembly import Runtime
     from oncue.storage.project import Project
 
-    project = Project(config)
-    given = os.environ.get("ONCUE_API_KEY", "").strip()
-    if not given and not stored_keys(project.database):
-        print(f"Admin key, shown only this once: {create_key(project.database, 'admin')}", flush=True)
-    keys = stored_keys(project.database) | ({digest(given): "ONCUE_API_KEY"} if given else {})
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    logging.getLogger("oncue").setLevel(logging.INFO)
-    uvicorn.run(create_app(project, keys, shadow=shadow), host=host, port=port, access_log=False, timeout_keep_alive=75)
+    project, given = Project(config), os.environ.get("ONCUE_API_KEY", "").strip()
+    app = create_app(Runtime(project, shadow=shadow), given)
+    if not given and not project.keys.all():
+        print(f"Admin key, shown only this once: {project.keys.create('admin', [Role.ADMIN])}", flush=True)
+    # Event streams never end by themselves, so a shutdown must not wait for them.
+    uvicorn.run(app, host=host, port=port, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=10)
+
+
+@app.command()
+def mcp(
+    approve: Annotated[bool, typer.Option("--approve", help="Let the person approve actions in a dialog.")] = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Serve one chat client over MCP on standard input and output."""
+    import asyncio
+
+    from oncue.api.mcp import mcp_server
+    from oncue.runtime.assembly import Runtime
+    from oncue.storage.project import Project
+
+    runtime = Runtime(Project(config))
+    caller = Caller("stdio", frozenset({Role.CHAT, Role.APPROVE} if approve else {Role.CHAT}))
+
+    async def run() -> None:
+        async with runtime.running():
+            await mcp_server(runtime.conversations, lambda _: caller).run_stdio_async()
+
+    asyncio.run(run())
 
 
 def _warn(text: str) -> None:
@@ -137,6 +160,8 @@ def _warn(text: str) -> None:
 
 def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    logging.basicConfig(format="%(levelname)s:     %(message)s")
+    logging.getLogger("oncue").setLevel(logging.INFO)
     try:
         app()
     except (OncueError, OSError) as error:

@@ -16,12 +16,20 @@ class NotFound(OncueError):
     """No such conversation, action or adapter."""
 
 
+class Forbidden(OncueError):
+    """The key lacks the role that this needs."""
+
+
 class Conflict(OncueError):
     """The request is well formed, but the current state forbids it."""
 
 
 class Unavailable(OncueError):
     """The database or the model cannot do the work now."""
+
+
+class ToolError(OncueError):
+    """A tool call failed and changed nothing. Raise it in a Python tool; its message becomes the result."""
 
 
 class _Invalid(Protocol):

@@ -13,7 +13,7 @@ class Source(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["message", "model", "edit"]
+    kind: Literal["message", "model", "edit", "context", "default"]
     message: int | None = Field(None, description="Index in the conversation's `messages`.")
     derived: bool = Field(False, description="Worked out rather than copied, as a date is from 'next Friday'.")
 
@@ -24,9 +24,15 @@ class _Event(BaseModel):
     at: datetime | None = None
 
 
+class Opened(_Event):
+    kind: Literal["opened"] = "opened"
+    by: str
+
+
 class Posted(_Event):
     kind: Literal["posted"] = "posted"
     message: Message
+    trusted: bool = True  # if not, a call that it reports satisfies no precondition
 
 
 class ContextSet(_Event):
@@ -44,12 +50,16 @@ class Proposed(_Event):
     arguments: Arguments
     missing: list[str] = []
     sources: dict[str, Source] = {}
+    requires: list[str] = []  # tools that must be done first, and are not
+    note: str | None = None
+    expires_at: datetime | None = None
+    hidden: bool = False  # its tool is in shadow mode
 
 
 class Dismissed(_Event):
     kind: Literal["dismissed"] = "dismissed"
     action: str
-    reason: Literal["withdrawn", "stale", "replaced"]
+    reason: Literal["withdrawn", "stale", "replaced", "expired"]
 
 
 class Decided(_Event):
@@ -74,6 +84,24 @@ class Approved(_Event):
     revision: int
     arguments: Arguments | None = None  # set when the person edited them
     by: str = ""
+    automatic: bool = False
+    queued: bool = False  # Oncue makes the call; otherwise the caller does
+
+
+class Dispatched(_Event):
+    """Committed before the call is sent, so that it is never sent twice."""
+
+    kind: Literal["dispatched"] = "dispatched"
+    action: str
+    key: str  # the idempotency key that the tool is given
+
+
+class Finished(_Event):
+    kind: Literal["finished"] = "finished"
+    action: str
+    status: Literal["done", "failed", "unknown"]
+    result: str
+    by: str | None = None  # the person who settled an unknown outcome
 
 
 class Rejected(_Event):
@@ -88,5 +116,18 @@ class Scored(_Event):
     score: float
 
 
-Event = Posted | ContextSet | Proposed | Dismissed | Decided | Undecided | Approved | Rejected | Scored
+Event = (
+    Opened
+    | Posted
+    | ContextSet
+    | Proposed
+    | Dismissed
+    | Decided
+    | Undecided
+    | Approved
+    | Rejected
+    | Dispatched
+    | Finished
+    | Scored
+)
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

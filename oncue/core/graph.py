@@ -6,35 +6,31 @@ The fold is total. An event that the rules forbid changes nothing, so no order o
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal
-
-from pydantic import BaseModel, Field
+from typing import Any, NamedTuple
 
 from oncue.core import events
+from oncue.core.actions import Action, Status
 from oncue.core.errors import Conflict, NotFound, OncueError
 from oncue.core.events import Event, Source
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech, call_key
-from oncue.core.messages import Arguments, Message, ToolCall
-
-Status = Literal["pending", "ready", "running", "done", "failed", "dismissed"]
+from oncue.core.messages import Message, ToolCall
 
 
-class Action(BaseModel):
-    id: str
+@dataclass
+class Run:
+    """A call that Oncue is to make, from its approval to its end."""
+
+    approved: events.Approved
+    dispatched: events.Dispatched | None = None
+
+
+class _Awaited(NamedTuple):
+    """A call that someone else makes, whose result may yet be reported."""
+
     tool: str
-    status: Status
-    arguments: Arguments
-    missing: list[str] = Field(description="Arguments that the conversation has not given yet.")
-    waits_for: Literal["arguments", "cue"] | None = Field(
-        None, description="Why it is pending: for arguments, or for its moment, such as a confirmation."
-    )
-    confidence: float = Field(description="The chance that the call is made: in time if ready, else a little later.")
-    revision: int = Field(1, description="Rises with every change of arguments.")
-    sources: dict[str, Source] = Field({}, description="Where each argument came from.")
-    replaces: str | None = Field(None, description="The dismissed action for the same tool that came just before.")
-    reason: Literal["rejected", "withdrawn", "stale", "replaced"] | None = Field(None, description="Of dismissal.")
-    note: str | None = Field(None, description="What the person who rejected it wrote.")
-    result: str | None = None
+    key: object
+    action: Action | None
+    trusted: bool
 
 
 @dataclass(eq=False)
@@ -49,6 +45,12 @@ class Graph:
     since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when its status or arguments last changed
     refused: set[object] = field(default_factory=set)  # keys of calls that a person rejected or edited away
     made: set[object] = field(default_factory=set)  # keys of calls that were approved or made, and did not fail
+    completed: set[str] = field(default_factory=set)  # tools that Oncue, or a trusted caller, has seen succeed
+    failed: set[object] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
+    hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
+    runs: dict[str, Run] = field(default_factory=dict)  # by action, while it is running or unknown
+    automatic: int = 0  # calls approved automatically since the user last spoke
+    owner: str | None = None
     policy: str | None = None
     no_decision: str | None = None
     outcome: float | None = None
@@ -56,15 +58,17 @@ class Graph:
     spoken: int = 0
     undecided: int | None = None  # index of the user's latest fact, if no decision has followed it
     called_off: set[str] = field(default_factory=set)  # tools withdrawn since the user last spoke
-    _awaited: dict[str | None, tuple[object, Action | None]] = field(default_factory=dict)  # by tool call id
+    _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
 
     def apply(self, event: Event) -> None:
         self.length += 1
         day = event.at.date() if event.at else None
         match event:
+            case events.Opened():
+                self.owner = self.owner or event.by
             case events.Posted():
-                self._post(event.message, day)
+                self._post(event.message, day, event.trusted)
             case events.ContextSet():
                 self.context.update(event.values)
             case events.Proposed():
@@ -83,14 +87,24 @@ class Graph:
                 self._approve(event, day)
             case events.Rejected() if not self.objection(event):
                 self._reject(event, day)
+            case events.Dispatched() if (run := self.runs.get(event.action)) and not run.dispatched:
+                run.dispatched = event
+            case events.Finished() if event.action in self.runs:
+                self._finish(event, day)
             case events.Scored():
                 self.outcome = event.score
 
+    def shown(self, action: str) -> Action:
+        if action not in self.actions or action in self.hidden:
+            raise NotFound(f"This conversation has no action {action!r}.")
+        return self.actions[action]
+
     def objection(self, event: events.Approved | events.Rejected) -> OncueError | None:
         """Why a person may not approve or reject this action now."""
-        action = self.actions.get(event.action)
-        if action is None:
-            return NotFound(f"This conversation has no action {event.action!r}.")
+        try:
+            action = self.shown(event.action)
+        except NotFound as error:
+            return error
         if not self._is_open(action):
             return Conflict(f"The action is already {action.status}.")
         if isinstance(event, events.Rejected):
@@ -115,10 +129,10 @@ class Graph:
         message = len(self.messages) - 1 if reported else None
         return {"step": self.step, "spoken": self.spoken, "message": message, "day": day}
 
-    def _post(self, message: Message, day: date | None) -> None:
+    def _post(self, message: Message, day: date | None, trusted: bool) -> None:
         self.messages.append(message)
         if message.role == "tool":
-            self._settle(message)
+            self._settle(message, trusted)
             self.facts.append(
                 Result(text=message.text, failed=bool(message.is_error), **self._place(day, reported=True))
             )
@@ -126,22 +140,22 @@ class Graph:
         self.step += 1
         self.spoken += not message.tool_calls
         if message.role == "user":
-            self.undecided, self.called_off = len(self.facts), set()
+            self.undecided, self.called_off, self.automatic = len(self.facts), set(), 0
         place = self._place(day, reported=True)
         if message.text or not message.tool_calls:
             role: Any = "system" if message.role == "developer" else message.role
             self.facts.append(Speech(role=role, text=message.text, **place))
         for call in message.tool_calls or []:
-            self._report(call, place)
+            self._report(call, place, trusted)
 
-    def _report(self, call: ToolCall, place: dict[str, Any]) -> None:
+    def _report(self, call: ToolCall, place: dict[str, Any], trusted: bool) -> None:
         tool, arguments = call.function.name, call.function.parsed()
         key = call_key(tool, arguments)
         self.made.add(key)
-        for awaited_id, (approved_key, approved) in self._awaited.items():
-            if approved and approved.status == "running" and (approved_key == key or awaited_id == call.id):
-                approved.status = "done"  # its approval already put the call among the facts
-                self._awaited[call.id] = self._awaited.pop(awaited_id)
+        for earlier_id, earlier in self._awaited.items():
+            if earlier.action and earlier.action.status == "running" and (earlier.key == key or earlier_id == call.id):
+                earlier.action.status = "done"  # its approval already put the call among the facts
+                self._awaited[call.id] = self._awaited.pop(earlier_id)
                 return
         self.facts.append(Call(tool=tool, arguments=arguments, **place))
         action = self.open.get(tool)
@@ -150,20 +164,38 @@ class Graph:
         elif action:
             self._close(action, "dismissed").reason = "replaced"
             action = None
-        self._awaited[call.id] = key, action
+        self._awaited[call.id] = _Awaited(tool, key, action, trusted)
 
-    def _settle(self, message: Message) -> None:
-        key, action = self._awaited.pop(message.tool_call_id, (None, None))
-        if message.is_error:
-            self.made.discard(key)
-        if action:
-            action.status, action.result = "failed" if message.is_error else "done", message.text
+    def _settle(self, message: Message, trusted: bool) -> None:
+        if awaited := self._awaited.pop(message.tool_call_id, None):
+            trusted &= awaited.trusted
+            if trusted and message.is_error:
+                self.made.discard(awaited.key)
+            elif trusted:
+                self.completed.add(awaited.tool)
+            if awaited.action:
+                awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
+
+    def _finish(self, event: events.Finished, day: date | None) -> None:
+        action = self.actions[event.action]
+        action.status, action.result = event.status, event.result
+        if event.status == "unknown":
+            return
+        del self.runs[action.id]
+        if event.status == "done":
+            self.completed.add(action.tool)
+        else:
+            self.made.discard(call_key(action.tool, action.arguments))
+            self.failed.add(call_key(action.tool, action.arguments))
+        self.facts.append(
+            Result(text=event.result, failed=event.status == "failed", **self._place(day, reported=False))
+        )
 
     def _propose(self, event: events.Proposed) -> None:
         action = self.actions.get(event.action)
         if action is not self.open.get(event.tool):
             return
-        status: Status = "ready" if event.ready and not event.missing else "pending"
+        status: Status = "ready" if event.ready and not event.missing and not event.requires else "pending"
         if action is None:
             before = self._latest.get(event.tool)
             action = Action(
@@ -180,9 +212,12 @@ class Graph:
         if action.id not in self.since or status != action.status or revised:
             self.since[action.id] = self.spoken
         action.revision += revised
-        action.status, action.arguments, action.missing = status, event.arguments, event.missing
-        action.sources = event.sources
-        action.waits_for = None if status == "ready" else "arguments" if event.missing else "cue"
+        action.status, action.arguments, action.missing = status, event.arguments, event.missing + event.requires
+        action.sources, action.note, action.expires_at = event.sources, event.note, event.expires_at
+        (self.hidden.add if event.hidden else self.hidden.discard)(action.id)
+        action.waits_for = None
+        if status == "pending":
+            action.waits_for = "arguments" if event.missing else "tools" if event.requires else "cue"
 
     def _approve(self, event: events.Approved, day: date | None) -> None:
         action = self._close(self.actions[event.action], "running")
@@ -198,7 +233,12 @@ class Graph:
             action.revision += 1
         key = call_key(action.tool, action.arguments)
         self.made.add(key)
-        self._awaited[action.id] = key, action
+        action.approved_by = event.by
+        self.automatic += event.automatic
+        if event.queued:
+            self.runs[action.id] = Run(event)
+        else:
+            self._awaited[action.id] = _Awaited(action.tool, key, action, trusted=True)
         self.step += 1
         self.facts.append(Call(tool=action.tool, arguments=action.arguments, **self._place(day, reported=False)))
 

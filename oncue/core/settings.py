@@ -1,9 +1,13 @@
 """What `oncue.yaml` can say."""
 
+import re
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
+
+Mode = Literal["off", "shadow", "suggest", "auto"]
+Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+[^\s?#]*$")]
 
 
 class Section(BaseModel):
@@ -17,8 +21,80 @@ class Section(BaseModel):
         return {} if data is None else data
 
 
-class ToolSource(Section):
+class _Source(Section):
+    only: list[str] | None = None  # names, or patterns such as "get_*"
+
+
+class FileSource(_Source):
     file: str
+
+
+class McpSource(_Source):
+    mcp: Url | Annotated[list[str], Field(min_length=1)]
+    headers: dict[str, str] = {}
+    env: dict[str, str] = {}
+
+
+class OpenApiSource(_Source):
+    openapi: str
+    base_url: Url | None = None
+    headers: dict[str, str] = {}
+    query: dict[str, str] = {}
+
+
+class PythonSource(_Source):
+    python: str
+
+
+class AgentSource(_Source):
+    agent: str
+    description: str
+    base_url: Url
+    model: str
+    headers: dict[str, str] = {}
+
+
+def _source_kind(source: Any) -> str | None:
+    keys = source if isinstance(source, dict) else getattr(source, "__dict__", ())
+    return next((kind for kind in ("file", "mcp", "openapi", "python", "agent") if kind in keys), None)
+
+
+ToolSource = Annotated[
+    Annotated[FileSource, Tag("file")]
+    | Annotated[McpSource, Tag("mcp")]
+    | Annotated[OpenApiSource, Tag("openapi")]
+    | Annotated[PythonSource, Tag("python")]
+    | Annotated[AgentSource, Tag("agent")],
+    Discriminator(
+        _source_kind,
+        custom_error_type="source",
+        custom_error_message="a source needs one of the keys file, mcp, openapi, python or agent",
+    ),
+]
+
+
+class Limit(Section):
+    """Each field is the JSON Schema keyword of the same name, so that a misspelt one is an error and not ignored."""
+
+    minimum: float | None = None
+    maximum: float | None = None
+    maxLength: int | None = None
+    maxItems: int | None = None
+    enum: list[JsonValue] | None = None
+    pattern: re.Pattern[str] | None = None
+
+
+class Rule(Section):
+    """What the operator allows one tool. A tool's own annotations grant nothing."""
+
+    # YAML reads a bare `off` as false.
+    mode: Annotated[Mode, BeforeValidator(lambda mode: "off" if mode is False else mode)] = "suggest"
+    requires: list[str] = []
+    limits: dict[str, Limit] = {}
+    bind: dict[str, str] = {}  # parameter to context key
+    expires_seconds: float | None = Field(None, gt=0, le=10**9)
+    timeout_seconds: float = Field(30, gt=0, le=3600)
+    repeatable: bool | None = None  # safe to send again; by default, only an OpenAPI GET is
 
 
 class ModelSettings(Section):
@@ -30,6 +106,9 @@ class ModelSettings(Section):
 class ServeSettings(Section):
     cache_mb: int = Field(1024, ge=1)
     decision_seconds: float = Field(30, gt=0)
+    wait_seconds: float = Field(5, ge=0)
+    automatic_calls: int = Field(5, ge=0)
+    result_characters: int = Field(65536, ge=100)
 
 
 class LearnSettings(Section):
@@ -44,6 +123,7 @@ class LearnSettings(Section):
 
 class Settings(Section):
     tools: list[ToolSource] = Field(min_length=1)
+    rules: dict[str, Rule] = {}
     model: ModelSettings = ModelSettings()
     serve: ServeSettings = ServeSettings()
     learn: LearnSettings = LearnSettings()

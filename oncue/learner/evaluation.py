@@ -7,16 +7,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from oncue.core.access import ADMIN
 from oncue.core.errors import Unavailable
 from oncue.core.events import Posted
+from oncue.core.settings import ServeSettings
 from oncue.learner.referee import Step, Use, same_arguments, same_tool, score, total
+from oncue.runtime.deciding import Decider
 from oncue.runtime.serving import Serving, load_policy
 from oncue.runtime.turns import Conversations, Turn
 from oncue.storage.database import Database
 from oncue.storage.log import EventLog
 from oncue.storage.project import Project
+from oncue.tools.toolbox import Toolbox
 
 _AT_ONCE = 16
+_PATIENT = ServeSettings(decision_seconds=3600)
 
 
 def evaluate(
@@ -29,9 +34,9 @@ def evaluate(
         TemporaryDirectory(dir=project.state, prefix="replay-") as scratch,
         closing(Database(Path(scratch, "replay.db"))) as database,
     ):
-        runtime = Conversations(
-            EventLog(database), project.catalog, Serving(policy), decision_seconds=None, shadow=True
-        )
+        # The operator's rules are left out: logs hold no context to bind from, and it is the policy that is judged.
+        decider = Decider(Serving(policy), Toolbox.of(project.catalog), project.pause, _PATIENT, shadow=True)
+        runtime = Conversations(EventLog(database), decider)
         traces = asyncio.run(_replay_all(runtime, logs, advance))
     scores = {"tool": score(traces, same_tool), "exact": score(traces, same_arguments)}
     by_tool = {
@@ -61,11 +66,11 @@ async def _replay_all(
         for number, log in queue:
             trace = []
             for turn, calls in turns(log):
-                state = await runtime.post(str(number), turn)
+                state = await runtime.post(ADMIN, str(number), turn)
                 if state.no_decision:
                     raise Unavailable(state.no_decision)
                 trace.append(Step(calls, [Use(a.tool, a.arguments) for a in state.actions if a.status == "ready"]))
-            await runtime.erase(str(number))
+            await runtime.erase(ADMIN, str(number))
             traces.append(trace)
             advance(len(traces))
 

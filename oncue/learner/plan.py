@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from oncue.core.events import Approved, Event, Posted
 from oncue.core.facts import Call, Fact
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings
@@ -31,7 +32,10 @@ class Plan(BaseModel):
             split = split_of(entry.id, entry.customer)
             if split != "train" and len(splits[split]) == _MOST_HELD_OUT:
                 continue
-            facts = _facts(project, entry.id)
+            log = project.log.read(entry.id)
+            facts = fold(entry.id, log).facts
+            if any(map(_is_no_reference, log)):
+                continue
             # Live traffic without any call may come from a client that never reports them, so it proves nothing.
             if entry.imported or any(isinstance(fact, Call) for fact in facts):
                 splits[split][entry.id] = len(facts)
@@ -60,9 +64,11 @@ class Plan(BaseModel):
 
     def conversations(self, project: Project, split: Split) -> Iterator[list[Fact]]:
         for conversation, length in self.splits[split].items():
-            if facts := _facts(project, conversation)[:length]:
+            if facts := fold(conversation, project.log.read(conversation)).facts[:length]:
                 yield facts
 
 
-def _facts(project: Project, conversation: str) -> list[Fact]:
-    return fold(conversation, project.log.read(conversation)).facts
+def _is_no_reference(event: Event) -> bool:
+    """A call that no person chose: Oncue's own automatic one, or one that a chat client merely says was made."""
+    claimed = isinstance(event, Posted) and not event.trusted and bool(event.message.tool_calls)
+    return claimed or (isinstance(event, Approved) and event.automatic)

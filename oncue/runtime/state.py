@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from oncue.core.graph import Action, Graph
+from oncue.core.actions import Action
+from oncue.core.graph import Graph
 
 
 class State(BaseModel):
@@ -17,18 +18,22 @@ class State(BaseModel):
 
     @classmethod
     def of(cls, graph: Graph, *, shadow: bool, **more: Any) -> Self:
-        actions = [action.model_copy() for action in graph.actions.values()]  # the graph changes them in place
         return cls(
             id=graph.id,
             policy=graph.policy,
             no_decision=graph.no_decision,
             shadow=shadow,
-            actions=actions,
+            actions=shown_actions(graph),
             outcome=graph.outcome,
             **more,
         )
 
 
 class FullState(State):
-    context: dict[str, Any]
+    context: dict[str, Any] | None = Field(description="Null unless the key has the backend role.")
     messages: list[dict[str, Any]]
+
+
+def shown_actions(graph: Graph) -> list[Action]:
+    """Copies, since the graph changes its actions in place."""
+    return [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]

@@ -1,39 +1,27 @@
-"""One turn: take a conversation's lock, apply what happened, decide, commit, and only then answer."""
+"""What callers can do to a conversation. HTTP, MCP and replay all come through here."""
 
 import asyncio
 import hashlib
 import json
-import logging
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Sequence
-from datetime import UTC, datetime
-from weakref import WeakValueDictionary
+from typing import Literal
 
-from prometheus_client import Counter, Histogram
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from oncue.core import events
-from oncue.core.errors import Conflict, InvalidInput, NotFound
-from oncue.core.events import Event
-from oncue.core.graph import Graph, fold
+from oncue.core.access import Caller, Role
+from oncue.core.errors import Conflict, Forbidden
 from oncue.core.messages import Arguments, JsonObject, Message, Moment, Name
-from oncue.runtime.serving import NO_POLICY, Serving
+from oncue.runtime.deciding import Decider
+from oncue.runtime.dispatch import Dispatcher
+from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
 from oncue.runtime.state import FullState, State
-from oncue.storage.database import Overtaken
-from oncue.storage.log import Addition, EventLog, Receipt
-from oncue.tools.catalog import Catalog
-
-EVENTS = Counter("oncue_events", "Events stored.", ["kind"])
-DECISION_SECONDS = Histogram("oncue_decision_seconds", "Time to decide, arguments included.")
-_CACHED_GRAPHS = 2048
-
-logger = logging.getLogger("oncue")
+from oncue.storage.log import EventLog, Receipt
 
 
 class Turn(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    messages: list[Message] = Field(description="OpenAI chat messages, new ones only. None asks for a fresh decision.")
+    messages: list[Message] = Field(description="OpenAI chat messages, new ones only. Empty asks for a fresh decision.")
     at: Moment | None = Field(None, description="When they were written. Dates count from it, in its time zone.")
     context: JsonObject | None = Field(None, description="Trusted facts about the conversation, merged into it.")
     learn: StrictBool = Field(True, description="False keeps the whole conversation out of learning, for good.")
@@ -41,138 +29,97 @@ class Turn(BaseModel):
 
 
 class Conversations:
-    def __init__(
-        self, log: EventLog, catalog: Catalog, serving: Serving, *, decision_seconds: float | None, shadow: bool = False
-    ) -> None:
-        self._log, self._catalog, self._serving = log, catalog, serving
-        self._decision_seconds, self._shadow = decision_seconds, shadow
-        self._graphs: OrderedDict[str, Graph] = OrderedDict()
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+    def __init__(self, log: EventLog, decider: Decider) -> None:
+        self.ledger, self.decider = Ledger(log), decider
+        self.dispatcher = Dispatcher(self.ledger, decider)
 
-    async def post(self, conversation: str, turn: Turn, key: str | None = None) -> State:
+    async def post(self, caller: Caller, conversation: str, turn: Turn, key: str | None = None) -> State:
+        caller.need(Role.CHAT, Role.BACKEND)
+        if turn.context and not caller.trusted:
+            raise Forbidden("Setting context needs a key with the backend role.")
         receipt = Receipt(key, _digest(turn)) if key else None
 
-        async def change(graph: Graph) -> None:
-            if receipt and graph.length and await self._is_retry(conversation, receipt):
+        async def edit(draft: Draft) -> None:
+            at = turn.at or now()
+            if not draft.graph.length:
+                draft.add(events.Opened(at=at, by=caller.name))
+            elif seen_by(caller, draft.graph) and receipt and await self._is_retry(conversation, receipt):
                 return
-            at, after = turn.at or _now(), graph.length
-            new: list[Event] = [events.ContextSet(at=at, values=turn.context)] if turn.context else []
-            new += [events.Posted(at=at, message=message) for message in turn.messages]
-            _apply(graph, new)
-            new += _apply(graph, [event.model_copy(update={"at": at}) for event in await self._decide(graph)])
-            await self._commit(Addition(conversation, after, new, turn.customer, learn=turn.learn, receipt=receipt))
+            draft.customer, draft.learn, draft.receipt = turn.customer, turn.learn, receipt
+            if turn.context:
+                draft.add(events.ContextSet(at=at, values=turn.context))
+            draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
+            await self.decider.decide(draft, at)
 
-        return await self._change(conversation, change)
+        return await self._change(conversation, edit)
 
-    async def approve(self, conversation: str, action: str, revision: int, edit: Arguments | None, by: str) -> State:
-        event = events.Approved(at=_now(), action=action, revision=revision, arguments=edit, by=by)
-        return await self._record(conversation, event)
+    async def approve(
+        self, caller: Caller, conversation: str, action: str, revision: int, arguments: Arguments | None = None
+    ) -> State:
+        caller.need(Role.APPROVE)
 
-    async def reject(self, conversation: str, action: str, reason: str | None, by: str) -> State:
-        return await self._record(conversation, events.Rejected(at=_now(), action=action, reason=reason, by=by))
+        async def edit(draft: Draft) -> None:
+            seen_by(caller, draft.graph)
+            self.decider.approve(draft, action, revision, arguments, caller.name)
 
-    async def score(self, conversation: str, score: float) -> State:
-        return await self._record(conversation, events.Scored(at=_now(), score=score))
+        return await self._change(conversation, edit)
 
-    async def get(self, conversation: str) -> FullState:
-        async with self._lock(conversation):
-            graph = _existing(await self._read(conversation))
-        messages = [message.model_dump(exclude_unset=True) for message in graph.messages]
-        return FullState.of(graph, shadow=self._shadow, context=graph.context, messages=messages)
-
-    async def erase(self, conversation: str) -> None:
-        async with self._lock(conversation):
-            self._graphs.pop(conversation, None)
-            if policy := self._serving.policy:
-                policy.engine.forget(conversation)
-            if not await asyncio.to_thread(self._log.erase, conversation):
-                _existing(Graph(conversation))
-
-    async def _record(self, conversation: str, event: events.Approved | events.Rejected | events.Scored) -> State:
-        async def change(graph: Graph) -> None:
-            after = _existing(graph).length
-            if not isinstance(event, events.Scored) and (objection := graph.objection(event)):
+    async def reject(self, caller: Caller, conversation: str, action: str, reason: str | None) -> State:
+        async def edit(draft: Draft) -> None:
+            event = events.Rejected(at=now(), action=action, reason=reason, by=caller.name)
+            if objection := seen_by(caller, draft.graph).objection(event):
                 raise objection
-            if isinstance(event, events.Approved):
-                action = graph.actions[event.action]
-                self._check(action.tool, action.arguments if event.arguments is None else event.arguments)
-            await self._commit(Addition(conversation, after, _apply(graph, [event])))
+            draft.add(event)
 
-        return await self._change(conversation, change)
+        return await self._change(conversation, edit)
 
-    async def _change(self, conversation: str, change: Callable[[Graph], Awaitable[None]]) -> State:
-        async with self._lock(conversation):
-            # Out of the cache until it is committed: after any failure, the next turn starts from the log.
-            graph = self._graphs.pop(conversation, None) or await self._read(conversation)
-            try:
-                await change(graph)
-            except Overtaken:
-                await change(graph := await self._read(conversation))
-            self._graphs[conversation] = graph
-            if len(self._graphs) > _CACHED_GRAPHS:
-                self._graphs.popitem(last=False)
-            return State.of(graph, shadow=self._shadow)
+    async def settle(
+        self, caller: Caller, conversation: str, action: str, status: Literal["done", "failed"], result: str
+    ) -> State:
+        caller.need(Role.APPROVE)
 
-    def _lock(self, conversation: str) -> asyncio.Lock:
-        return self._locks.setdefault(conversation, asyncio.Lock())
+        async def edit(draft: Draft) -> None:
+            if (current := seen_by(caller, draft.graph).shown(action).status) != "unknown":
+                raise Conflict(f"Only an unknown outcome can be settled, and this action is {current}.")
+            draft.add(events.Finished(at=now(), action=action, status=status, result=result, by=caller.name))
+            await self.decider.decide(draft, now())
 
-    async def _read(self, conversation: str) -> Graph:
-        return await asyncio.to_thread(lambda: fold(conversation, self._log.read(conversation)))
+        return await self._change(conversation, edit)
 
-    async def _commit(self, addition: Addition) -> None:
-        await asyncio.to_thread(self._log.append, addition)
-        for event in addition.events:
-            EVENTS.labels(event.kind).inc()
+    async def score(self, caller: Caller, conversation: str, score: float) -> State:
+        async def edit(draft: Draft) -> None:
+            seen_by(caller, draft.graph)
+            draft.add(events.Scored(at=now(), score=score))
+
+        return await self._change(conversation, edit)
+
+    async def get(self, caller: Caller, conversation: str) -> FullState:
+        graph = seen_by(caller, await self.ledger.read(conversation))
+        messages = [message.model_dump(exclude_unset=True) for message in graph.messages]
+        context = graph.context if caller.trusted else None
+        return FullState.of(graph, shadow=self.decider.shadow, context=context, messages=messages)
+
+    async def erase(self, caller: Caller, conversation: str) -> None:
+        caller.need(Role.BACKEND)
+        await self.ledger.erase(conversation)
+        if policy := self.decider.serving.policy:
+            policy.engine.forget(conversation)
+
+    async def _change(self, conversation: str, edit: Edit) -> State:
+        """If the change queued calls, give them a moment, so that a quick result is in the answer."""
+        graph = await self.ledger.change(conversation, edit)
+        if self.dispatcher.start(graph):
+            await self.dispatcher.wait(conversation, self.decider.settings.wait_seconds)
+            graph = await self.ledger.read(conversation)
+        return State.of(graph, shadow=self.decider.shadow)
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
-        stored = await asyncio.to_thread(self._log.digest, conversation, receipt.key)
+        stored = await asyncio.to_thread(self.ledger.log.digest, conversation, receipt.key)
         if stored not in (None, receipt.digest):
             raise Conflict("This Idempotency-Key was already used in this conversation, for a different request.")
         return stored is not None
-
-    async def _decide(self, graph: Graph) -> Sequence[Event]:
-        """Never raises: whatever happens to the policy, the messages are stored."""
-        policy = self._serving.policy
-        if policy is None:
-            return [events.Undecided(reason=self._serving.fault or NO_POLICY)]
-        try:
-            with DECISION_SECONDS.time():
-                async with asyncio.timeout(self._decision_seconds):
-                    changes, decided = await policy.decide(graph)
-        except TimeoutError:
-            return [events.Undecided(reason=f"The policy did not answer within {self._decision_seconds:g} seconds.")]
-        except Exception as error:
-            logger.exception("The policy %s failed.", policy.version)
-            return [events.Undecided(reason=f"The policy failed with {type(error).__name__}; see the server's log.")]
-        return [*changes, decided.model_copy(update={"shadow": self._shadow})]
-
-    def _check(self, name: str, arguments: Arguments) -> None:
-        tool = self._catalog.get(name)
-        if tool is None:
-            raise Conflict(f"{name} is no longer in the catalog.")
-        faults = [f"{fault.json_path}: {fault.message}" for fault in tool.faults(arguments)]
-        if not tool.input_schema.get("additionalProperties"):  # a misspelt optional argument would vanish unnoticed
-            faults += [f"{key!r} is not one of its parameters" for key in arguments if key not in tool.parameters]
-        if faults:
-            raise InvalidInput(f"The arguments do not fit {name}: {'; '.join(faults)}.")
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)
 
 
 def _digest(turn: Turn) -> str:
     """Without `at`, which a client may well stamp afresh on a retry."""
     return hashlib.sha256(json.dumps(turn.model_dump(exclude={"at"}), sort_keys=True).encode()).hexdigest()
-
-
-def _apply(graph: Graph, new: list[Event]) -> list[Event]:
-    for event in new:
-        graph.apply(event)
-    return new
-
-
-def _existing(graph: Graph) -> Graph:
-    if not graph.length:
-        raise NotFound(f"There is no conversation {graph.id!r}.")
-    return graph

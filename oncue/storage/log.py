@@ -1,16 +1,21 @@
 """The append-only event log."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Table, bindparam, delete, insert, select, update
 
-from oncue.core.events import EVENT, Event
+from oncue.core.events import EVENT, Approved, Event, Finished
 from oncue.storage.database import Database
-from oncue.storage.tables import conversations, events, receipts
+from oncue.storage.tables import conversations, events, receipts, runs
 
-_READ = select(events.c.body).where(events.c.conversation == bindparam("id")).order_by(events.c.seq)
+_READ = (
+    select(events.c.body)
+    .where(events.c.conversation == bindparam("id"), events.c.seq >= bindparam("start"))
+    .order_by(events.c.seq)
+)
+_END_RUN = delete(runs).where(runs.c.conversation == bindparam("conversation"), runs.c.action == bindparam("action"))
 _EXCLUDE = update(conversations).where(conversations.c.id == bindparam("private")).values(learn=False)
 
 
@@ -56,17 +61,22 @@ class EventLog:
                 for seq, event in enumerate(new.events, new.after)
             ],
             receipts: [{"conversation": new.conversation, **new.receipt._asdict()} for new in additions if new.receipt],
+            runs: _runs(additions, lambda event: isinstance(event, Approved) and event.queued),
         }
         with self._database.writing() as connection:
             for table, values in rows.items():
                 if values:
                     connection.execute(insert(table), values)
+            if ended := _runs(additions, lambda event: isinstance(event, Finished)):
+                connection.execute(_END_RUN, ended)
             if private := [new.conversation for new in additions if new.after and not new.learn]:
                 connection.execute(_EXCLUDE, [{"private": conversation} for conversation in private])
 
-    def read(self, conversation: str) -> list[Event]:
+    def read(self, conversation: str, start: int = 0) -> list[Event]:
         with self._database.reading() as connection:
-            return [EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": conversation})]
+            return [
+                EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": conversation, "start": start})
+            ]
 
     def digest(self, conversation: str, key: str) -> str | None:
         """Of the request that was stored under this idempotency key."""
@@ -85,6 +95,11 @@ class EventLog:
                 for row in connection.execute(query.order_by(table.created_at.desc(), table.id).limit(limit))
             ]
 
+    def unfinished(self) -> list[tuple[str, str]]:
+        """The conversation and action of each queued call that has no outcome yet."""
+        with self._database.reading() as connection:
+            return [(row.conversation, row.action) for row in connection.execute(select(runs))]
+
     def erase(self, conversation: str) -> bool:
         with self._database.writing() as connection:
             return connection.execute(delete(conversations).where(conversations.c.id == conversation)).rowcount > 0
@@ -92,6 +107,11 @@ class EventLog:
     def check(self) -> None:
         """Raise `Unavailable` unless the log can be written."""
         self.append()
+
+
+def _runs(additions: Sequence[Addition], wanted: Callable[[Any], bool]) -> list[dict[str, Any]]:
+    found: list[tuple[str, Any]] = [(new.conversation, e) for new in additions for e in new.events if wanted(e)]
+    return [{"conversation": conversation, "action": event.action} for conversation, event in found]
 
 
 def _serialised(event: Event) -> str:

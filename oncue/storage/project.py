@@ -1,6 +1,7 @@
 """A project: `oncue.yaml`, and the state in `.oncue/` beside it."""
 
-import os
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -8,12 +9,16 @@ import yaml
 from pydantic import ValidationError
 
 from oncue.core.errors import Conflict, InvalidInput, NotFound, explain
-from oncue.core.settings import Settings, ToolSource
+from oncue.core.settings import Settings
 from oncue.storage.adapters import Adapters
 from oncue.storage.database import Database
+from oncue.storage.keys import Keys
 from oncue.storage.log import EventLog
-from oncue.tools.catalog import read_catalog
+from oncue.storage.switches import Switch
+from oncue.tools.catalog import Catalog
 from oncue.tools.documents import read_document
+from oncue.tools.sources import describe
+from oncue.tools.toolbox import look_up
 
 
 class Project:
@@ -24,10 +29,9 @@ class Project:
             self.settings = Settings.model_validate(read_document(config))
         except ValidationError as error:
             raise InvalidInput(f"{config}: {explain(error)}") from None
-        home = config.resolve().parent
+        self.home = home = config.resolve().parent
         if (home / self.settings.model.name).is_dir():
             self.settings.model.name = str(home / self.settings.model.name)
-        self.catalog = read_catalog(home / source.file for source in self.settings.tools)
         self.state = home / ".oncue"
         if not self.state.exists():
             self.state.mkdir(mode=0o700, exist_ok=True)
@@ -35,19 +39,33 @@ class Project:
         self.database = Database(self.state / "oncue.db")
         self.log = EventLog(self.database)
         self.adapters = Adapters(self.database, self.state / "adapters")
+        self.keys = Keys(self.database)
+        self.pause = Switch(self.database, "pause")
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        """Every source's tools, for work that must not go ahead with some of them missing."""
+        return look_up(self.settings, self.home).complete_catalog()
 
     @classmethod
-    def create(cls, config: Path, tools: list[Path], model: str | None = None) -> Self:
+    def create(
+        cls, config: Path, tools: Sequence[str | Path], model: str | None = None, base_url: str | None = None
+    ) -> Self:
         if config.exists():
             raise Conflict(f"{config} exists already. Edit it, or delete it to start again; stored data is kept.")
-        read_catalog(tools)
         home = config.resolve().parent
-        files = [Path(os.path.abspath(path)) for path in tools]  # noqa: PTH100 - a link stays a link
-        sources = [ToolSource(file=str(f.relative_to(home) if f.is_relative_to(home) else f)) for f in files]
-        settings = Settings(tools=sources)
+        try:
+            settings = Settings.model_validate({"tools": [describe(str(given), home, base_url) for given in tools]})
+        except ValidationError as error:
+            raise InvalidInput(explain(error)) from None
+        catalog = look_up(settings, home).complete_catalog()
         if model:
             settings.model.name = str(Path(model).resolve()) if Path(model).is_dir() else model
         # Defaults are left out, so that a later release can improve them.
-        chosen = settings.model_dump(include={"tools": True, "model": {"name"}})
+        chosen = settings.model_dump(include={"tools"}, exclude_defaults=True) | {
+            "model": {"name": settings.model.name}
+        }
         config.write_text(yaml.safe_dump(chosen, sort_keys=False, allow_unicode=True), encoding="utf-8")
-        return cls(config)
+        project = cls(config)
+        project.catalog = catalog
+        return project

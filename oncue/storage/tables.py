@@ -1,6 +1,6 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
-from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, MetaData, String, Table, Text, func
+from sqlalchemy import Boolean, Column, DateTime, ForeignKey, Integer, MetaData, String, Table, Text, false, func
 
 metadata = MetaData()
 
@@ -35,8 +35,10 @@ keys = Table(
     "keys",
     metadata,
     Column("digest", String(64), primary_key=True),
-    Column("name", String(200), nullable=False),
+    Column("name", String(200), nullable=False, index=True, unique=True),
     Column("created_at", DateTime, nullable=False, server_default=func.now()),
+    Column("roles", String(200), nullable=False, server_default="admin"),
+    Column("revoked", Boolean, nullable=False, server_default=false()),
 )
 
 promotions = Table(
@@ -46,3 +48,13 @@ promotions = Table(
     Column("version", String(64), nullable=False),
     Column("created_at", DateTime, nullable=False, server_default=func.now()),
 )
+
+# An index over the log: calls that were queued and have no outcome yet, so that a restart can find them.
+runs = Table(
+    "runs",
+    metadata,
+    Column("conversation", ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("action", String(200), primary_key=True),
+)
+
+switches = Table("switches", metadata, Column("name", String(64), primary_key=True))

@@ -49,26 +49,10 @@ class Tool:
         return list(self._validator.iter_errors(arguments))
 
     def resolve(self, schema: Schema | bool) -> Schema:
-        seen = set()
-        while isinstance(schema, dict) and isinstance(reference := schema.get("$ref"), str):
-            if reference in seen:
-                raise InvalidInput(f"the reference {reference!r} leads only to itself")
-            seen.add(reference)
-            target = _follow(self.input_schema, reference)
-            schema = (target if isinstance(target, dict) else {}) | {k: v for k, v in schema.items() if k != "$ref"}
-        return schema if isinstance(schema, dict) else {}
+        return follow(self.input_schema, schema)
 
 
 Catalog = dict[str, Tool]
-
-
-def read_catalog(paths: Iterable[Path]) -> Catalog:
-    catalog: Catalog = {}
-    for path in paths:
-        for tool in _tools(path):
-            if catalog.setdefault(tool.name, tool) != tool:
-                raise InvalidInput(f"{path}: there are two different tools named {tool.name!r}.")
-    return catalog
 
 
 def catalog_hash(tools: Iterable[Tool]) -> str:
@@ -76,7 +60,7 @@ def catalog_hash(tools: Iterable[Tool]) -> str:
     return hashlib.sha256(json.dumps(schemas, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _tools(path: Path) -> Iterator[Tool]:
+def read_tools(path: Path) -> Iterator[Tool]:
     entries = read_document(path)
     for wrapper in ("result", "tools"):
         if isinstance(entries, dict) and wrapper in entries:
@@ -85,12 +69,12 @@ def _tools(path: Path) -> Iterator[Tool]:
         raise InvalidInput(f"{path} lists no tools. It should hold an MCP tools/list result or an OpenAI tools array.")
     for number, entry in enumerate(entries, 1):
         try:
-            yield _tool(entry)
+            yield parse_tool(entry)
         except InvalidInput as error:
             raise InvalidInput(f"{path}: tool {number}: {error}.") from None
 
 
-def _tool(entry: Any) -> Tool:
+def parse_tool(entry: Any) -> Tool:
     entry = entry.get("function", entry) if isinstance(entry, dict) else None
     if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or not entry["name"].strip():
         raise InvalidInput("it has no name")
@@ -128,9 +112,21 @@ def _references(node: Any) -> Iterator[str]:
         yield from _references(child)
 
 
-def _follow(root: Schema, reference: str) -> Any:
+def follow(root: Schema, node: Any) -> Schema:
+    """A node of a document, with its `$ref` replaced by what that points at."""
+    seen = set()
+    while isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+        if reference in seen:
+            raise InvalidInput(f"the reference {reference!r} leads only to itself")
+        seen.add(reference)
+        target = _target(root, reference)
+        node = (target if isinstance(target, dict) else {}) | {k: v for k, v in node.items() if k != "$ref"}
+    return node if isinstance(node, dict) else {}
+
+
+def _target(root: Schema, reference: str) -> Any:
     if reference != "#" and not reference.startswith("#/"):
-        raise InvalidInput(f"the reference {reference!r} is not a path in this schema; others are never fetched")
+        raise InvalidInput(f"the reference {reference!r} is not a path in this document; others are never fetched")
     try:
         return DRAFT202012.create_resource(root).pointer(reference[1:], Registry().resolver()).contents
     except Unresolvable:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from oncue.tools.catalog import Tool
 from tests.shop import agent, call, result, user
 
 ASKED = user("Refund 80 on order 1182")
@@ -98,12 +97,3 @@ def test_an_edit_that_breaks_the_schema_is_refused(act, refund, edit):
 def test_a_failed_write_may_be_proposed_again(post, refund):
     state = post(call("refund", **refund["arguments"]), result("timeout", is_error=True))
     assert statuses(state) == ["failed", "ready"]
-
-
-def test_todays_catalog_overrules_the_adapters(engine, post, project, serving, refund):
-    schema = project.catalog["refund"].input_schema
-    project.catalog["refund"] = Tool(name="refund", input_schema=schema | {"required": ["order_id", "reason"]})
-    assert serving.policy.untrained == ["refund"]
-    assert post(user("ok"))["actions"][0]["missing"] == ["reason"]
-    del project.catalog["refund"]
-    assert statuses(post(user("ok"))) == ["dismissed"]

@@ -19,20 +19,25 @@ messages = st.one_of(
 proposals = st.builds(
     events.Proposed, action=ids, tool=tools, arguments=arguments, missing=st.sampled_from([[], [], ["m"]])
 )
-approvals = st.builds(events.Approved, action=ids, revision=st.integers(1, 2), arguments=st.none() | arguments)
+approvals = st.builds(
+    events.Approved, action=ids, revision=st.integers(1, 2), arguments=st.none() | arguments, queued=st.booleans()
+)
 any_event = st.one_of(
     st.builds(events.Posted, message=messages),
     proposals,
     approvals,
     st.builds(events.Dismissed, action=ids),
     st.builds(events.Rejected, action=ids),
+    st.builds(events.Dispatched, action=ids, key=ids),
+    st.builds(events.Finished, action=ids, result=ids),
     st.just(events.Decided(policy="v")),
     st.just(events.Undecided(reason="late")),
 )
 NEXT = {
     "pending": {"pending", "ready", "done", "dismissed"},
     "ready": {"pending", "ready", "running", "done", "dismissed"},
-    "running": {"running", "done", "failed"},
+    "running": {"running", "done", "failed", "unknown"},
+    "unknown": {"unknown", "done", "failed"},
     "done": {"done", "failed"},  # a reported call may be followed by an error result
     "failed": {"failed"},
     "dismissed": {"dismissed"},

@@ -2,14 +2,22 @@ import asyncio
 
 import pytest
 
+from oncue.core.access import ADMIN
 from oncue.core.errors import Conflict, Unavailable
+from oncue.core.settings import ServeSettings
+from oncue.runtime.deciding import Decider
 from oncue.runtime.turns import Conversations, Turn
+from oncue.tools.toolbox import Toolbox
 from tests.shop import user
 
 
 @pytest.fixture
 def runtime(project, serving):
-    return lambda seconds=5: Conversations(project.log, project.catalog, serving, decision_seconds=seconds)
+    def start(seconds=5):
+        settings = ServeSettings(decision_seconds=seconds)
+        return Conversations(project.log, Decider(serving, Toolbox.of(project.catalog), project.pause, settings, False))
+
+    return start
 
 
 def say(text, **more):
@@ -24,25 +32,25 @@ def test_messages_of_one_conversation_apply_in_order(runtime, project, engine):
     engine.delay = 0.002
 
     async def burst(conversations):
-        await asyncio.gather(*(conversations.post("c", say(str(number))) for number in range(20)))
+        await asyncio.gather(*(conversations.post(ADMIN, "c", say(str(number))) for number in range(20)))
 
     asyncio.run(burst(runtime()))
     assert texts(project) == [str(number) for number in range(20)]
 
 
 def test_a_retry_changes_nothing_even_after_a_restart(runtime, project):
-    first = asyncio.run(runtime().post("c", say("hello"), "key"))
+    first = asyncio.run(runtime().post(ADMIN, "c", say("hello"), "key"))
     stored = project.log.read("c")
-    assert asyncio.run(runtime().post("c", say("hello"), "key")) == first
+    assert asyncio.run(runtime().post(ADMIN, "c", say("hello"), "key")) == first
     with pytest.raises(Conflict, match="different request"):
-        asyncio.run(runtime().post("c", say("other"), "key"))
+        asyncio.run(runtime().post(ADMIN, "c", say("other"), "key"))
     assert project.log.read("c") == stored
 
 
 def test_two_processes_on_one_conversation_lose_nothing(runtime, project):
     one, other = runtime(), runtime()
     for number, conversations in enumerate([one, other, one, other]):
-        asyncio.run(conversations.post("c", say(str(number))))
+        asyncio.run(conversations.post(ADMIN, "c", say(str(number))))
     assert texts(project) == ["0", "1", "2", "3"]
 
 
@@ -50,15 +58,15 @@ def test_two_processes_on_one_conversation_lose_nothing(runtime, project):
 def test_without_a_decision_the_message_is_stored_and_approval_waits(runtime, project, engine, fault, reason):
     conversations = runtime(seconds=0.5)
     engine.believe("call_manager")
-    (action,) = asyncio.run(conversations.post("c", say("a manager"))).actions
+    (action,) = asyncio.run(conversations.post(ADMIN, "c", say("a manager"))).actions
     vars(engine).update(fault)
-    assert reason in asyncio.run(conversations.post("c", say("no, wait"))).no_decision
+    assert reason in asyncio.run(conversations.post(ADMIN, "c", say("no, wait"))).no_decision
     assert texts(project) == ["a manager", "no, wait"]
     with pytest.raises(Conflict, match="no decision"):
-        asyncio.run(conversations.approve("c", action.id, 1, None, "me"))
+        asyncio.run(conversations.approve(ADMIN, "c", action.id, 1))
     engine.delay, engine.error = 0, None
-    assert asyncio.run(conversations.post("c", Turn(messages=[]))).no_decision is None
-    assert asyncio.run(conversations.approve("c", action.id, 1, None, "me")).actions[0].status == "running"
+    assert asyncio.run(conversations.post(ADMIN, "c", Turn(messages=[]))).no_decision is None
+    assert asyncio.run(conversations.approve(ADMIN, "c", action.id, 1)).actions[0].status == "running"
 
 
 def test_a_message_that_was_not_stored_leaves_no_trace(runtime, project, engine, renderer, monkeypatch):
@@ -66,11 +74,11 @@ def test_a_message_that_was_not_stored_leaves_no_trace(runtime, project, engine,
         raise Unavailable("The disk is full.")
 
     conversations = runtime()
-    asyncio.run(conversations.post("c", say("one")))
+    asyncio.run(conversations.post(ADMIN, "c", say("one")))
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
         patch.setattr(project.log, "append", full)
-        asyncio.run(conversations.post("c", say("lost")))
-    asyncio.run(conversations.post("c", say("two")))
+        asyncio.run(conversations.post(ADMIN, "c", say("lost")))
+    asyncio.run(conversations.post(ADMIN, "c", say("two")))
     assert texts(project) == ["one", "two"]
     assert "lost" not in renderer.decode(engine.prompts[-1])
 
@@ -78,6 +86,6 @@ def test_a_message_that_was_not_stored_leaves_no_trace(runtime, project, engine,
 def test_learn_false_holds_for_good(runtime, project):
     conversations = runtime()
     for turn in (say("a"), say("b", learn=False), say("c")):
-        asyncio.run(conversations.post("c", turn))
-    asyncio.run(conversations.post("other", say("a")))
+        asyncio.run(conversations.post(ADMIN, "c", turn))
+    asyncio.run(conversations.post(ADMIN, "other", say("a")))
     assert [entry.id for entry in project.log.learnable(10)] == ["other"]

@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from oncue.core.errors import InvalidInput
-from oncue.tools.catalog import read_catalog
+from oncue.core.settings import Settings
+from oncue.tools.toolbox import look_up
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
 MCP = {"name": "löschen", "description": "Delete.", "inputSchema": SCHEMA}
@@ -13,7 +14,7 @@ OPENAI = {"name": "löschen", "description": "Delete.", "parameters": SCHEMA}
 
 def read(tmp_path, document, name="tools.json", dump=json.dumps, encoding="utf-8"):
     (tmp_path / name).write_text(dump(document), encoding=encoding)
-    return read_catalog([tmp_path / name])
+    return look_up(Settings(tools=[{"file": name}]), tmp_path).catalog
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -37,7 +38,7 @@ def test_every_form_gives_the_same_tool(tmp_path, document, name, dump, encoding
     [
         ({"tools": []}, "lists no tools"),
         ([{"description": "x"}], "tool 1: it has no name"),
-        ([MCP, MCP | {"description": "Other."}], "two different tools"),
+        ([MCP, MCP | {"description": "Other."}], "two tools named"),
         ([MCP | {"inputSchema": {"properties": {"id": {"type": "text"}}}}], r"not valid at \$.properties.id.type"),
         ([MCP | {"inputSchema": {"properties": {"id": {"$ref": "http://127.0.0.1:9/s"}}}}], "never fetched"),
         ([MCP | {"inputSchema": {"properties": {"id": {"$ref": "#/$defs/gone"}}}}], "leads nowhere"),

@@ -1,0 +1,34 @@
+"""A node of the action state graph."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from oncue.core.events import Source
+from oncue.core.messages import Arguments
+
+Status = Literal["pending", "ready", "running", "done", "failed", "unknown", "dismissed"]
+
+
+class Action(BaseModel):
+    id: str
+    tool: str
+    status: Status
+    arguments: Arguments
+    missing: list[str] = Field(description="Arguments that it lacks, then tools that must be done first.")
+    waits_for: Literal["arguments", "tools", "cue"] | None = Field(
+        None,
+        description="Why it is pending: for arguments, for other tools, or for its moment, such as a confirmation.",
+    )
+    confidence: float = Field(description="The chance that the call is made: in time if ready, else a little later.")
+    revision: int = Field(1, description="Rises with every change of arguments.")
+    sources: dict[str, Source] = Field({}, description="Where each argument came from.")
+    replaces: str | None = Field(None, description="The dismissed action for the same tool that came just before.")
+    reason: Literal["rejected", "withdrawn", "stale", "replaced", "expired"] | None = Field(
+        None, description="Of dismissal."
+    )
+    note: str | None = Field(None, description="Why a guard holds it back, or what the person who rejected it wrote.")
+    result: str | None = None
+    expires_at: datetime | None = None
+    approved_by: str | None = Field(None, description="A key's name, or `auto`.")

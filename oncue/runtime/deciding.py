@@ -1,0 +1,88 @@
+"""Asking the policy, passing its answer through the guards, and approving what may run unasked."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from prometheus_client import Histogram
+
+from oncue.agent.decision import Candidate, Decision
+from oncue.core.errors import Conflict, OncueError
+from oncue.core.events import Approved, Undecided
+from oncue.core.graph import Graph
+from oncue.core.messages import Arguments
+from oncue.core.settings import ServeSettings
+from oncue.runtime.guards import Guards
+from oncue.runtime.ledger import Draft, now
+from oncue.runtime.serving import NO_POLICY, Serving
+from oncue.storage.switches import Switch
+from oncue.tools.toolbox import Toolbox
+
+DECISION_SECONDS = Histogram("oncue_decision_seconds", "Time to decide, arguments included.")
+
+logger = logging.getLogger("oncue")
+
+
+@dataclass
+class Decider:
+    serving: Serving
+    toolbox: Toolbox
+    pause: Switch
+    settings: ServeSettings
+    shadow: bool
+
+    def __post_init__(self) -> None:
+        self.guards = Guards(self.toolbox)
+
+    async def decide(self, draft: Draft, at: datetime) -> None:
+        """Whatever happens to the policy, the draft can still be committed."""
+        graph = draft.graph
+        decision = await self._ask(graph)
+        if isinstance(decision, str):
+            draft.add(Undecided(at=at, reason=decision))
+            return
+        draft.add(*self.guards.review(graph, decision.candidates, at, withdrawn=decision.withdrawn))
+        draft.add(decision.record.model_copy(update={"at": at, "shadow": self.shadow}))
+        due = [action for action in graph.open.values() if self.guards.may_run_unasked(graph, action)]
+        if due and not self.shadow and not await asyncio.to_thread(self.pause.is_on):
+            for action in due[: max(0, self.settings.automatic_calls - graph.automatic)]:
+                with suppress(OncueError):  # it stays a suggestion
+                    self.approve(draft, action.id, action.revision, None, "auto", automatic=True)
+
+    def approve(
+        self, draft: Draft, id: str, revision: int, edit: Arguments | None, by: str, *, automatic: bool = False
+    ) -> None:
+        graph, at = draft.graph, now()
+        if objection := graph.objection(Approved(action=id, revision=revision)):
+            raise objection
+        action = graph.actions[id]
+        self.guards.check(graph, action, action.arguments if edit is None else edit, at)
+        offer = self.toolbox.offers[action.tool]
+        queued, edit = offer.invoke is not None, None if edit is None else offer.defaults | edit
+        if queued and self.shadow:
+            raise Conflict("The server is in shadow mode, and runs nothing.")
+        draft.add(
+            Approved(at=at, action=id, revision=revision, arguments=edit, by=by, automatic=automatic, queued=queued)
+        )
+
+    async def review(self, draft: Draft) -> None:
+        """Pass the open actions through the guards again, as after a change of schema."""
+        standing = {tool: Candidate.carry(action) for tool, action in draft.graph.open.items()}
+        draft.add(*self.guards.review(draft.graph, standing, now()))
+
+    async def _ask(self, graph: Graph) -> Decision | str:
+        """The policy's decision, or why there is none."""
+        policy, seconds = self.serving.policy, self.settings.decision_seconds
+        if policy is None:
+            return self.serving.fault or NO_POLICY
+        try:
+            with DECISION_SECONDS.time():
+                async with asyncio.timeout(seconds):
+                    return await policy.decide(graph, self.guards)
+        except TimeoutError:
+            return f"The policy did not answer within {seconds:g} seconds."
+        except Exception as error:
+            logger.exception("The policy %s failed.", policy.version)
+            return f"The policy failed with {type(error).__name__}; see the server's log."

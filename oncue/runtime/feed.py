@@ -1,0 +1,60 @@
+"""A conversation as a stream of what callers can see, derived from the log so that it can resume anywhere."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from oncue.core import events
+from oncue.core.events import Event
+from oncue.core.graph import Graph, fold
+from oncue.runtime.ledger import Ledger
+from oncue.runtime.state import shown_actions
+
+_POLL_SECONDS = 1  # for commits by other processes
+_MID_TURN = (events.Opened, events.ContextSet, events.Proposed, events.Dismissed)
+
+
+class Update(NamedTuple):
+    kind: str
+    data: dict[str, Any]
+    position: int | None = None  # on the last update of a group: resume after this
+
+
+async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator[list[Update]]:
+    """Yields at least once a second, if only an empty list. Ends when the conversation is erased."""
+    log = await asyncio.to_thread(ledger.log.read, conversation)
+    graph, fresh = await asyncio.to_thread(fold, conversation, log[:after]), log[after:]
+    while log:
+        signal = ledger.next_change(conversation)
+        if fresh:
+            yield list(_updates(graph, fresh))
+        # The last event is read again, to notice an erasure even if the id has been used again since.
+        last, log = log[-1], await asyncio.to_thread(ledger.log.read, conversation, graph.length - 1)
+        if log[:1] != [last]:
+            return
+        if not (fresh := log[1:]):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(signal.wait(), _POLL_SECONDS)
+            yield []
+
+
+def _updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
+    before = {action.id: action for action in shown_actions(graph)}
+    for event in fresh:
+        graph.apply(event)
+        if isinstance(event, _MID_TURN) and event is not fresh[-1]:
+            continue
+        group = []
+        if isinstance(event, events.Posted):
+            message = event.message.model_dump(exclude_unset=True)
+            group.append(Update("message", {"index": len(graph.messages) - 1, "message": message}))
+        current = {action.id: action for action in shown_actions(graph)}
+        group += [Update("action", a.model_dump(mode="json")) for a in current.values() if a != before.get(a.id)]
+        before = current
+        if isinstance(event, events.Decided | events.Undecided):
+            group.append(Update("decision", {"policy": graph.policy, "no_decision": graph.no_decision}))
+        if isinstance(event, events.Scored):
+            group.append(Update("outcome", {"score": event.score}))
+        if group:
+            yield from [*group[:-1], group[-1]._replace(position=graph.length)]

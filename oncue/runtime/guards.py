@@ -1,0 +1,147 @@
+"""Code, not prompt, decides what may be shown and what may run."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from jsonschema import Draft202012Validator
+
+from oncue.agent.decision import Candidate
+from oncue.agent.evidence import parsed
+from oncue.core.actions import Action
+from oncue.core.errors import Conflict, InvalidInput, Unavailable
+from oncue.core.events import Dismissed, Proposed, Source
+from oncue.core.facts import call_key
+from oncue.core.graph import Graph
+from oncue.core.messages import Arguments
+from oncue.tools.toolbox import Toolbox
+
+
+class Guards:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self._toolbox = toolbox
+
+    def __contains__(self, tool: object) -> bool:
+        """Whether a policy may propose this tool."""
+        return isinstance(tool, str) and tool in self._toolbox.offers and self._toolbox.rule(tool).mode != "off"
+
+    def review(
+        self, graph: Graph, candidates: dict[str, Candidate], at: datetime, *, withdrawn: bool = False
+    ) -> list[Proposed | Dismissed]:
+        """The events that leave open exactly those candidates that pass."""
+        proposals = {tool: self._propose(graph, tool, one, at) for tool, one in candidates.items() if tool in self}
+        proposals = {tool: new for tool, new in proposals.items() if not self._is_spent(graph, new)}
+        changes: list[Proposed | Dismissed] = []
+        for tool, old in graph.open.items():
+            new = proposals.pop(tool, None)
+            if _expired(old, at):
+                changes.append(Dismissed(at=at, action=old.id, reason="expired"))
+                proposals |= {tool: new} if new and not candidates[tool].carried else {}
+            elif new is None:
+                changes.append(Dismissed(at=at, action=old.id, reason="withdrawn" if withdrawn else "stale"))
+            elif _differs(old, new) or new.hidden != (old.id in graph.hidden):
+                changes.append(new.model_copy(update={"action": old.id}))
+        for new in proposals.values():
+            changes.append(new.model_copy(update={"action": f"a{graph.length + len(changes)}"}))
+        return changes
+
+    def check(self, graph: Graph, action: Action, arguments: Arguments, at: datetime) -> None:
+        """Raise unless this call may be made now. Approval and dispatch both pass here."""
+        tool, rule = action.tool, self._toolbox.rule(action.tool)
+        if tool not in self._toolbox.offers and self._toolbox.faults:
+            raise Unavailable(f"{tool} is not available now: a source of tools is down.")
+        if tool not in self or rule.mode == "shadow":
+            raise Conflict(f"{tool} is no longer in use.")
+        if _expired(action, at):
+            raise Conflict("The action has expired.")
+        if unmet := self._unmet(graph, tool):
+            raise Conflict(f"{' and '.join(unmet)} must be done first.")
+        faults = [f"{name}: {fault}" if name else fault for name, fault in self._faults(tool, arguments)]
+        for name, key in rule.bind.items():
+            # By repr, since 1 == True.
+            if graph.context.get(key) is None or repr(arguments.get(name)) != repr(graph.context[key]):
+                faults.append(f"{name} is bound to the conversation's context, and must equal it")
+        known = self._toolbox.offers[tool].tool
+        if not known.input_schema.get("additionalProperties"):  # a misspelt optional argument would vanish unnoticed
+            faults += [f"{name!r} is not one of its parameters" for name in arguments if name not in known.parameters]
+        if faults:
+            raise InvalidInput(f"The arguments do not fit {tool}: {'; '.join(faults)}.")
+
+    def may_run_unasked(self, graph: Graph, action: Action) -> bool:
+        """A call that failed, or that may not be repeated, is left for a person to approve."""
+        key = call_key(action.tool, action.arguments)
+        fresh = key not in graph.failed and (key not in graph.made or self._toolbox.is_repeatable(action.tool))
+        return action.status == "ready" and self._toolbox.rule(action.tool).mode == "auto" and fresh
+
+    def _propose(self, graph: Graph, name: str, candidate: Candidate, at: datetime) -> Proposed:
+        offer, rule = self._toolbox.offers[name], self._toolbox.rule(name)
+        free = [parameter for parameter in offer.tool.parameters if parameter not in rule.bind]
+        missing = [parameter for parameter in free if parameter in candidate.missing]
+        values = {key: (value, Source(kind="default")) for key, value in offer.defaults.items() if key not in missing}
+        values |= {
+            key: (candidate.arguments[key], candidate.sources[key]) for key in free if key in candidate.arguments
+        }
+        for parameter, key in rule.bind.items():
+            values.pop(parameter, None)
+            if graph.context.get(key) is None:
+                missing.append(parameter)
+            else:
+                values[parameter] = graph.context[key], Source(kind="context")
+        notes = []
+        for faulty, fault in list(self._faults(name, {key: value for key, (value, _) in values.items()})):
+            if faulty:
+                values.pop(faulty, None)
+                missing.append(faulty)
+                notes.append(f"{faulty}: {fault}")
+            else:  # a rule over several arguments, such as "required" or "one of these"
+                absent = [parameter for parameter in offer.tool.parameters if parameter not in values]
+                missing += [p for p in absent if p in offer.tool.required] or absent or [*values] or ["arguments"]
+        return Proposed(
+            at=at,
+            action="",
+            tool=name,
+            ready=candidate.ready,
+            arguments={key: value for key, (value, _) in values.items()},
+            missing=list(dict.fromkeys(missing)),
+            sources={key: source for key, (_, source) in values.items()},
+            requires=self._unmet(graph, name),
+            note="; ".join(notes) or None,
+            expires_at=at + timedelta(seconds=rule.expires_seconds) if rule.expires_seconds else None,
+            hidden=rule.mode == "shadow",
+        )
+
+    def _faults(self, tool: str, arguments: Arguments) -> Iterator[tuple[str | None, str]]:
+        """Each breach of the schema or of a limit, with the parameter that it concerns."""
+        for fault in self._toolbox.offers[tool].tool.faults(arguments):
+            yield str(fault.path[0]) if fault.path else None, fault.message
+        for name, limit in self._toolbox.rule(tool).limits.items():
+            if name not in arguments:
+                # The tool's own default, such as "refund everything", could be over the limit.
+                yield name, "it has a limit, so it must be given"
+                continue
+            schema, value = limit.model_dump(mode="json", exclude_none=True), arguments[name]
+            bounds = {keyword: schema.pop(keyword) for keyword in ("minimum", "maximum") if keyword in schema}
+            faults = [*Draft202012Validator(schema).iter_errors(value)]
+            if bounds:  # JSON Schema would let the string "900" past a maximum of 100
+                faults += Draft202012Validator(bounds | {"type": "number"}).iter_errors(
+                    parsed(value) if isinstance(value, str) else value
+                )
+            yield from ((name, fault.message) for fault in faults)
+
+    def _unmet(self, graph: Graph, tool: str) -> list[str]:
+        return [other for other in self._toolbox.rule(tool).requires if other not in graph.completed]
+
+    def _is_spent(self, graph: Graph, new: Proposed) -> bool:
+        """No nagging: a call that a person refused, or a write that was made, is not proposed again."""
+        key = call_key(new.tool, new.arguments)
+        under_way = (call_key(graph.actions[run].tool, graph.actions[run].arguments) for run in graph.runs)
+        written = key in graph.made and not self._toolbox.offers[new.tool].tool.read_only
+        return key in graph.refused or written or key in under_way
+
+
+def _expired(action: Action, at: datetime) -> bool:
+    return action.expires_at is not None and at > action.expires_at
+
+
+def _differs(old: Action, new: Proposed) -> bool:
+    lacks = new.missing + new.requires
+    return (old.status == "ready", old.arguments, old.missing) != (new.ready and not lacks, new.arguments, lacks)

@@ -1,0 +1,104 @@
+"""Tools of an MCP server, over stdio or streamable HTTP."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+
+from oncue.core.errors import InvalidInput, ToolError
+from oncue.core.messages import Arguments
+from oncue.tools.catalog import parse_tool
+from oncue.tools.listing import Listing, NotSent, Offer
+
+_LIST_SECONDS = 15
+
+
+class McpServer:
+    def __init__(self, address: str | list[str], headers: Mapping[str, str], env: dict[str, str], home: Path) -> None:
+        self._address, self._headers, self._env, self._home = address, headers, env, home
+        self._client: Client | None = None
+        self._keeper: asyncio.Task[None] | None = None
+        self._checking = asyncio.Lock()
+
+    async def list(self) -> Listing:
+        listing = Listing()
+        for entry in await self._entries():
+            try:
+                listing.offers.append(Offer(parse_tool(entry), partial(self._invoke, entry)))
+            except InvalidInput as error:
+                listing.skipped.append((entry["name"], str(error)))
+        return listing
+
+    async def close(self) -> None:
+        keeper, self._keeper, self._client = self._keeper, None, None
+        if keeper:
+            keeper.cancel()
+            await asyncio.wait([keeper])
+
+    async def _invoke(self, listed: dict[str, Any], arguments: Arguments, key: str) -> str:
+        # Listing first finds a dead connection or a changed tool while it is still certain that nothing was sent.
+        current = {entry["name"]: entry["inputSchema"] for entry in await self._entries()}
+        if current.get(listed["name"]) != listed["inputSchema"] or not self._client:
+            raise ToolError("The tool was changed or removed since this call was approved, so it was not sent.")
+        meta: Any = {"oncue/idempotency-key": key}
+        try:
+            result = await self._client.call_tool(listed["name"], arguments, meta=meta)
+        except MCPError as error:
+            if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
+                raise ToolError(error.message) from None
+            raise
+        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
+        if result.is_error:
+            raise ToolError(text)
+        return text or json.dumps(result.structured_content)
+
+    async def _entries(self) -> tuple[dict[str, Any], ...]:
+        async with self._checking:
+            if self._client:
+                with suppress(Exception):
+                    return await self._pages(self._client)
+            await self.close()
+            connected: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+            self._keeper = asyncio.create_task(self._keep(connected))
+            try:
+                self._client = await asyncio.wait_for(connected, _LIST_SECONDS)
+                return await self._pages(self._client)
+            except Exception as error:
+                await self.close()
+                while isinstance(error, ExceptionGroup):
+                    error = error.exceptions[0]
+                raise NotSent(f"The MCP server cannot be reached ({type(error).__name__}: {error}).") from None
+
+    async def _pages(self, client: Client) -> tuple[dict[str, Any], ...]:
+        async with asyncio.timeout(_LIST_SECONDS):
+            pages = [await client.list_tools()]
+            while cursor := pages[-1].next_cursor:
+                pages.append(await client.list_tools(cursor=cursor))
+        return tuple(tool.model_dump(by_alias=True, exclude_none=True) for page in pages for tool in page.tools)
+
+    async def _keep(self, connected: asyncio.Future[Client]) -> None:
+        """A client must be entered and left by one task, and a broken connection cancels that task."""
+        try:
+            async with AsyncExitStack() as stack:
+                server: Any
+                if isinstance(self._address, str):
+                    http = httpx2.AsyncClient(headers=self._headers, timeout=None, trust_env=False)
+                    server = streamable_http_client(self._address, http_client=await stack.enter_async_context(http))
+                else:
+                    command, *arguments = self._address
+                    server = StdioServerParameters(command=command, args=arguments, env=self._env, cwd=self._home)
+                connected.set_result(
+                    await stack.enter_async_context(Client(server, cache=None, validate_tool_results=False))
+                )
+                await asyncio.Future()
+        except Exception as error:
+            if not connected.done():
+                connected.set_exception(error)

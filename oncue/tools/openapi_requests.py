@@ -1,0 +1,94 @@
+"""From a call's arguments to the HTTP request that an OpenAPI operation describes."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+import httpx2
+
+from oncue.core.errors import ToolError
+from oncue.core.messages import Arguments
+
+FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
+
+
+class Place(NamedTuple):
+    """Where one argument goes."""
+
+    where: str  # path, query, header, cookie, field (of the body) or body (all of it)
+    name: str
+    separator: str | None = None  # between a list's items; None repeats the name
+    deep: bool = False  # an object is written name[key]=value
+    as_json: bool = False
+
+
+@dataclass
+class Operation:
+    method: str
+    path: str
+    places: dict[str, Place] = field(default_factory=dict)
+    media_type: str | None = None
+    needs_body: bool = False
+
+    def request(
+        self, base_url: str, arguments: Arguments, headers: Mapping[str, str], query: Mapping[str, str]
+    ) -> httpx2.Request:
+        given = [(self.places[name], value) for name, value in arguments.items()]
+
+        def pairs(where: str) -> list[tuple[str, str]]:
+            return [pair for place, value in given if place.where == where for pair in _pairs(place, value)]
+
+        segments = {name: quote(text, safe=",") for name, text in pairs("path")}
+        path = re.sub(r"\{([^}]+)\}", lambda match: segments.get(match[1], ""), self.path)
+        if "" in segments.values() or {".", ".."} & set(path.split("/")):
+            raise ToolError("A path argument is empty, '.' or '..', which would name another resource.")
+        sent = dict(pairs("header"))
+        if cookies := pairs("cookie"):
+            sent["Cookie"] = "; ".join(f"{name}={quote(text, safe='')}" for name, text in cookies)
+        if not all(text.isascii() and text.isprintable() for text in sent.values()):
+            raise ToolError("A header argument holds a line break or a character outside ASCII.")
+        body = {place.name: value for place, value in given if place.where == "field"}
+        whole = next((value for place, value in given if place.where == "body"), body)
+        content: dict[str, Any] = {}
+        if self.needs_body or any(place.where in ("field", "body") for place, _ in given):
+            fields = pairs("field") + pairs("body")
+            if self.media_type == MULTIPART:
+                content["files"] = [(name, (None, text)) for name, text in fields]
+            else:
+                sent["Content-Type"] = self.media_type or ""
+                content["content"] = urlencode(fields) if self.media_type == FORM else _json(whole)
+        search = urlencode(
+            [pair for pair in pairs("query") if pair[0] not in query] + [*query.items()], quote_via=quote
+        )
+        url = f"{base_url.rstrip('/')}{path}{'?' if search else ''}{search}"
+        return httpx2.Request(
+            self.method, url, headers={"Accept": "application/json, */*;q=0.5", **sent, **headers}, **content
+        )
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else _json(value)
+
+
+def _pairs(place: Place, value: Any) -> Iterator[tuple[str, str]]:
+    if place.as_json:
+        yield place.name, _json(value)
+    elif isinstance(value, dict) and place.deep:
+        for key, item in value.items():
+            yield from _pairs(place._replace(name=f"{place.name}[{key}]"), item)
+    elif isinstance(value, dict) and place.separator is None and place.where != "field":
+        for key, item in value.items():
+            yield from _pairs(place._replace(where="field", name=key), item)
+    elif isinstance(value, dict) and place.separator:
+        yield place.name, place.separator.join(_text(part) for pair in value.items() for part in pair)
+    elif isinstance(value, list) and place.separator:
+        yield place.name, place.separator.join(map(_text, value))
+    else:
+        yield from ((place.name, _text(item)) for item in (value if isinstance(value, list) else [value]))

@@ -1,0 +1,56 @@
+import pytest
+
+from tests.crm import ask
+from tests.desk import PATH, Desk
+from tests.processes import oncue
+
+CALLS = {
+    "post": ("POST", f"{PATH}/messages", {"messages": []}),
+    "context": ("POST", f"{PATH}/messages", {"messages": [], "context": {"a": 1}}),
+    "read": ("GET", PATH, None),
+    "outcome": ("POST", f"{PATH}/outcome", {"score": 1}),
+    "approve": ("POST", f"{PATH}/actions/a2/approve", {"revision": 9}),
+    "settle": ("POST", f"{PATH}/actions/a2/settle", {"status": "done"}),
+    "reject": ("POST", f"{PATH}/actions/a2/reject", {}),
+    "metrics": ("GET", "/metrics", None),
+    "pause": ("PUT", "/v1/automation", {"paused": False}),
+    "erase": ("DELETE", PATH, None),
+}
+
+
+@pytest.mark.parametrize(
+    ("role", "allowed"),
+    [
+        ("chat", set()),
+        ("backend", {"post", "context", "read", "outcome", "reject", "metrics", "erase"}),
+        ("approve", {"read", "outcome", "approve", "settle", "reject"}),
+        ("admin", set(CALLS)),
+    ],
+)
+def test_what_each_role_may_do_to_someone_elses_conversation(start, role, allowed):
+    desk = start()
+    desk.say(ask("verify"))
+    other = desk.with_key("other", role)
+    answers = {name: other.request(verb, path, json=body).status_code for name, (verb, path, body) in CALLS.items()}
+    assert {name for name, status in answers.items() if status not in (403, 404)} == allowed
+
+
+def test_a_chat_key_sees_its_own_conversation_without_the_context(start):
+    desk = start()
+    chat = desk.with_key("widget", "chat")
+    action = chat.say(ask("verify"))
+    desk.say(context={"risk": "high"})
+    assert chat.get(PATH).json()["context"] is None
+    assert chat.act("approve", action).status_code == 403
+    assert desk.with_key("rival", "chat").get(f"{PATH}/events").status_code == 404
+    assert desk.with_key("kim", "approve").act("approve", action).json()["actions"][0]["approved_by"] == "kim"
+
+
+def test_a_key_works_until_it_is_revoked_and_its_name_is_never_reused(start, tmp_path):
+    port = start().base_url.port
+    desk = Desk(port, oncue(tmp_path, "keys", "create", "site", "--role", "backend").stdout.strip())
+    assert desk.get("/metrics").status_code == 200
+    oncue(tmp_path, "keys", "revoke", "site")
+    assert desk.get("/metrics").status_code == 401
+    assert oncue(tmp_path, "keys", "list").stdout.split()[-3:] == ["site", "backend", "revoked"]
+    assert "taken" in oncue(tmp_path, "keys", "create", "site", "--role", "chat", expect=1).stderr

@@ -1,0 +1,87 @@
+import pytest
+
+from oncue.core.errors import InvalidInput
+from oncue.learner.plan import Plan
+from oncue.storage.project import Project
+from tests.crm import ask
+from tests.desk import PATH
+from tests.shop import call, result, user
+
+REFUND = ask("refund", order="1182", amount=80)
+LIMITED = {"refund": {"limits": {"amount": {"maximum": 100}}, "bind": {"customer": "customer_id"}}}
+
+
+def test_a_bound_argument_comes_from_the_context_whatever_the_model_says(start):
+    desk = start(rules=LIMITED)
+    pending = desk.say(ask("refund", order="1182", amount=80, customer="someone else"))
+    assert (pending["missing"], pending["arguments"]) == (["customer"], {"order": "1182", "amount": 80})
+    ready = desk.say(context={"customer_id": "u7"})
+    assert (ready["status"], ready["arguments"]["customer"]) == ("ready", "u7")
+    assert ready["sources"]["customer"]["kind"] == "context"
+
+
+@pytest.mark.parametrize("amount", [{"amount": 900}, {"amount": "900"}, {"amount": "9e2 EUR"}, {"amount": None}, {}])
+def test_no_spelling_of_an_amount_gets_past_its_limit(start, amount):
+    action = start(rules=LIMITED).say(ask("refund", order="1182", **amount), context={"customer_id": "u7"})
+    assert (action["status"], action["missing"]) == ("pending", ["amount"]) and action["note"].startswith("amount: ")
+
+
+def test_an_edit_must_keep_to_the_schema_the_limits_and_the_bindings(start, crm):
+    desk = start(rules=LIMITED)
+    action = desk.say(REFUND, context={"customer_id": "u7"})
+    for edit in ({"order": 1182}, {"amount": 101}, {"customer": "u8"}):
+        assert desk.act("approve", action, arguments=action["arguments"] | edit).status_code == 422
+    desk.act("approve", action, arguments=action["arguments"] | {"amount": 40})
+    desk.say(user("thanks"))
+    assert desk.statuses() == ["done"] and crm.bodies() == [{"order": "1182", "amount": 40, "customer": "u7"}]
+
+
+def test_only_a_trusted_report_satisfies_a_precondition(start):
+    desk = start(rules={"refund": {"requires": ["verify"]}})
+    chat = desk.with_key("widget", "chat")
+    action = chat.say(REFUND, call("verify"), result())
+    assert (action["status"], action["missing"], action["waits_for"]) == ("pending", ["verify"], "tools")
+    assert desk.say(call("verify"), result(is_error=True))["status"] == "pending"
+    assert desk.say(call("verify"), result())["status"] == "ready"
+
+
+def test_a_tool_that_is_off_is_not_proposed_and_one_in_shadow_is_only_logged(start, tmp_path):
+    desk = start(rules={"verify": {"mode": False}, "refund": {"mode": "shadow"}})
+    assert desk.say(ask("verify")) is None and desk.say(REFUND) is None
+    (logged,) = [event for event in desk.runtime.project.log.read("c") if event.kind == "proposed"]
+    assert logged.tool == "refund"
+    assert desk.act("approve", {"id": logged.action, "revision": 1}).status_code == 404
+
+
+def test_expiry_counts_from_the_messages_time(start):
+    desk = start(rules={"refund": {"expires_seconds": 60}})
+    action = desk.say(REFUND, at="2020-01-01T10:00:00Z")
+    assert desk.act("approve", action).status_code == 409
+    assert desk.say(user("hm"), at="2020-01-01T10:00:59Z")["id"] == action["id"]
+    assert desk.say(user("hm"))["replaces"] == action["id"]
+    assert desk.actions()[0]["reason"] == "expired"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"rules": {"refnud": {}}}, "did you mean 'refund'"),
+        ({"rules": {"refund": {"requires": ["verfy"]}}}, "did you mean 'verify'"),
+        ({"rules": {"refund": {"limits": {"amout": {"maximum": 1}}}}}, "did you mean 'amount'"),
+        ({"rules": {"refund": {"limits": {"amount": {"max": 1}}}}}, "did you mean 'maximum'"),
+        ({"source": {"only": ["oders"]}}, "did you mean 'orders'"),
+        ({"source": {"headers": {"X": "${ONCUE_TEST_UNSET}"}}}, "ONCUE_TEST_UNSET"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_an_error(crm, tmp_path, settings, message):
+    crm.configure(tmp_path, **settings)
+    with pytest.raises(InvalidInput, match=message):
+        Project(tmp_path / "oncue.yaml").catalog  # noqa: B018
+
+
+def test_calls_that_no_person_chose_are_not_learned_from(start):
+    desk = start(rules={"verify": {"mode": "auto"}})
+    desk.act("approve", desk.say(REFUND))
+    desk.post(f"{PATH}-auto/messages", json={"messages": [ask("verify")]})
+    desk.with_key("widget", "chat").post(f"{PATH}-claimed/messages", json={"messages": [user("hi"), call("refund")]})
+    assert [name for split in Plan.draw_up(desk.runtime.project).splits.values() for name in split] == ["c"]

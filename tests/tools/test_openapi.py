@@ -1,0 +1,108 @@
+import asyncio
+import json
+
+import pytest
+
+from oncue.core.settings import Settings
+from oncue.tools.toolbox import look_up
+
+TEXT = {"type": "string"}
+LIST = {"type": "array", "items": TEXT}
+ID = {"in": "path", "name": "id", "required": True, "schema": TEXT}
+
+
+def body(schema, media="application/json", **more):
+    return {"requestBody": {"required": True, "content": {media: {"schema": schema, **more}}}}
+
+
+def fields(**properties):
+    return {"type": "object", "properties": properties}
+
+
+@pytest.fixture
+def toolbox(crm, tmp_path):
+    def toolbox(paths, version=None, only=None, **more):
+        document = (version or {"openapi": "3.0.3"}) | {"paths": paths, "servers": [{"url": "http://127.0.0.1:9"}]}
+        (tmp_path / "api.json").write_text(json.dumps(document | more))
+        return look_up(Settings(tools=[{"openapi": "api.json", "base_url": f"{crm.url}/v1/", "only": only}]), tmp_path)
+
+    return toolbox
+
+
+@pytest.fixture
+def sent(toolbox, crm):
+    def sent(operation, arguments, version=None, **more):
+        tools = toolbox({"/orders/{id}": {"put": {"operationId": "op", **operation}}}, version, **more)
+        assert tools.catalog["op"].faults(arguments) == []
+        ending = asyncio.run(tools.call("op", arguments, "key"))
+        return crm.received[-1] if ending.status == "done" else ending
+
+    return sent
+
+
+@pytest.mark.parametrize(
+    ("spec", "arguments", "expected"),
+    [
+        (body(fields(id=TEXT)), {"body": {"id": "other"}}, b'{"id":"other"}'),
+        (body(LIST), {"body": ["a", "é"]}, '["a","é"]'.encode()),
+        (body(fields(assignee=TEXT | {"nullable": True})), {"assignee": None}, b'{"assignee":null}'),
+        (body(fields(assignee=TEXT | {"default": "x"})), {}, b"{}"),
+        (body({"allOf": [fields(a=TEXT), fields(b=TEXT)]}), {"a": "1", "b": "2"}, b'{"a":"1","b":"2"}'),
+        (
+            body(fields(To=TEXT, Tag=LIST, On={"type": "boolean"}), "application/x-www-form-urlencoded"),
+            {"To": "+1 a&b=c", "Tag": ["x", "y"], "On": True},
+            b"To=%2B1+a%26b%3Dc&Tag=x&Tag=y&On=true",
+        ),
+    ],
+)
+def test_the_body_has_the_right_bytes(sent, spec, arguments, expected):
+    request = sent({"parameters": [ID], **spec}, {"id": "7", **arguments})
+    assert (request.method, request.path, request.body) == ("PUT", "/v1/orders/7", expected)
+
+
+def test_arguments_stay_inside_their_part_of_the_url(sent):
+    query = [
+        {"in": "query", "name": "id", "schema": TEXT},
+        {"in": "query", "name": "tag", "schema": LIST},
+        {"in": "query", "name": "csv", "schema": LIST, "explode": False},
+        {"in": "query", "name": "f", "schema": fields(a=TEXT), "style": "deepObject"},
+    ]
+    arguments = {"id": "../a?b#c", "query_id": "x&y=z", "tag": ["a", "b"], "csv": ["a", "b"], "f": {"a": "1"}}
+    path = sent({"parameters": [ID, *query]}, arguments).path
+    assert path == "/v1/orders/..%2Fa%3Fb%23c?id=x%26y%3Dz&tag=a&tag=b&csv=a%2Cb&f%5Ba%5D=1"
+
+
+@pytest.mark.parametrize("arguments", [{"id": ".."}, {"id": ""}, {"id": "7", "X-Note": "a\r\nHost: b"}])
+def test_an_argument_that_would_change_the_request_is_not_sent(sent, crm, arguments):
+    ending = sent({"parameters": [ID, {"in": "header", "name": "X-Note", "schema": TEXT}]}, arguments)
+    assert (ending.status, crm.received) == ("failed", [])
+
+
+def test_version_2_parameters_and_definitions(sent):
+    parameters = [
+        {"in": "path", "name": "id", "required": True, "type": "integer", "minimum": 0, "exclusiveMinimum": True},
+        {"in": "query", "name": "tag", "collectionFormat": "pipes", **LIST},
+        {"in": "body", "name": "order", "required": True, "schema": {"$ref": "#/definitions/Order"}},
+    ]
+    order = fields(serial=TEXT | {"readOnly": True}, parent={"$ref": "#/definitions/Order"}) | {"required": ["serial"]}
+    arguments = {"id": 7, "tag": ["a", "b"], "parent": {"parent": {}}}
+    request = sent({"parameters": parameters}, arguments, {"swagger": "2.0"}, definitions={"Order": order})
+    assert (request.path, request.body) == ("/v1/orders/7?tag=a%7Cb", b'{"parent":{"parent":{}}}')
+
+
+def test_broken_operations_are_skipped_with_reasons_and_nothing_is_fetched(toolbox, crm):
+    operations = {
+        "get": {},
+        "put": body({"$ref": f"{crm.url}/schema.json"}),
+        "post": body({"type": "string", "format": "binary"}, "application/octet-stream"),
+        "patch": {"parameters": [{"in": "query"}]},
+    }
+    tools = toolbox({"/a": operations})
+    reasons = dict(tools.skipped)
+    assert list(tools.catalog) == ["get_a"] and not crm.received
+    assert "never fetched" in reasons["put_a"] and "octet-stream" in reasons["post_a"] and "name" in reasons["patch_a"]
+
+
+def test_an_allowlist_picks_a_few_of_many(toolbox):
+    tools = toolbox({f"/r{number}": {"get": {}} for number in range(300)}, only=["get_r1?", "get_r7"])
+    assert len(tools.catalog) == 11

@@ -1,0 +1,125 @@
+import asyncio
+import json
+import sys
+
+from oncue.core.settings import Settings
+from oncue.tools.toolbox import Toolbox, look_up
+from tests.crm import ask, eventually
+from tests.desk import open_desk
+from tests.processes import oncue
+
+SERVER = """
+import os, pathlib, anyio
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+async def list_tools(context, params):
+    page = int(params.cursor) if params and params.cursor else 0
+    schema = {"type": "object", "required": pathlib.Path("required").read_text().split()}
+    tool = types.Tool(name=["note", "crash"][page], input_schema=schema, annotations={"readOnlyHint": True})
+    return types.ListToolsResult(tools=[tool], next_cursor=None if page else "1")
+
+async def call_tool(context, params):
+    with open("calls", "a") as calls:
+        print(params.name, file=calls)
+    if params.name == "crash":
+        os._exit(1)
+    return types.CallToolResult(content=[types.TextContent(text=f"noted {params.arguments}")])
+
+async def main():
+    server = Server("notes", on_list_tools=list_tools, on_call_tool=call_tool)
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+
+anyio.run(main)
+"""
+FUNCTIONS = """
+from datetime import date
+from json import dumps
+from oncue import ToolError
+
+def book(day: date, seats: int = 2) -> dict:
+    "Book a table."
+    return {"weekday": day.isoweekday(), "seats": seats}
+
+async def refuse(expected: bool) -> None:
+    raise ToolError("Sold out.") if expected else KeyError("private")
+
+def untyped(x): ...
+"""
+
+
+def notes(tmp_path):
+    (tmp_path / "server.py").write_text(SERVER)
+    (tmp_path / "required").write_text("")
+    return {"mcp": [sys.executable, "server.py"]}
+
+
+def test_one_mcp_server_is_down_and_the_other_dies_mid_call(tmp_path):
+    toolbox = Toolbox.configured(Settings(tools=[{"mcp": ["./absent"]}, notes(tmp_path)]), tmp_path)
+
+    async def session():
+        await toolbox.refresh()
+        assert list(toolbox.catalog) == ["note", "crash"] and "absent" in toolbox.faults[0]
+        endings = [await toolbox.call(tool, {"n": 1}, "key") for tool in ("crash", "note")]
+        await toolbox.close()
+        return endings
+
+    crashed, noted = asyncio.run(session())
+    assert (crashed.status, noted) == ("unknown", ("done", "noted {'n': 1}"))
+    assert (tmp_path / "calls").read_text().split() == ["crash", "note"]
+
+
+def test_a_changed_schema_is_noticed_and_open_actions_are_checked_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("oncue.runtime.assembly._LIST_SECONDS", 0.05)
+    (tmp_path / "oncue.yaml").write_text(json.dumps({"tools": [notes(tmp_path)]}))
+    with open_desk(tmp_path) as desk:
+        action = desk.say(ask("note"))
+        (tmp_path / "required").write_text("text")
+        eventually(lambda: desk.actions()[0]["missing"] == ["text"])
+        assert desk.act("approve", action).status_code == 409
+
+
+def test_an_mcp_server_over_http_gets_its_headers(start, tmp_path, monkeypatch):
+    desk = start()
+    monkeypatch.setenv("INNER_KEY", desk.headers["Authorization"])
+    source = {"mcp": str(desk.base_url.join("/mcp")), "headers": {"Authorization": "${INNER_KEY}"}}
+    toolbox = Toolbox.configured(Settings(tools=[source]), tmp_path)
+
+    async def session():
+        await toolbox.refresh()
+        calls = [("get_actions", {}), ("report_turn", {"messages": []})]
+        endings = [await toolbox.call(tool, {"conversation": "c", **more}, "key") for tool, more in calls]
+        await toolbox.close()
+        return [ending.status for ending in endings]
+
+    assert asyncio.run(session()) == ["failed", "done"]
+
+
+def test_python_functions_get_what_was_approved_with_defaults_shown(tmp_path):
+    (tmp_path / "shop.py").write_text(FUNCTIONS)
+    oncue(tmp_path, "init", "--tools", "shop.py")
+    listed = oncue(tmp_path, "tools", "list", "--json")
+    assert [(tool["name"], tool["mode"]) for tool in json.loads(listed.stdout)] == [
+        ("book", "suggest"),
+        ("refuse", "suggest"),
+    ]
+    assert "Skipped untyped" in listed.stderr
+    with open_desk(tmp_path) as desk:
+        action = desk.say(ask("book", day="2027-03-03"))
+        assert action["arguments"] == {"day": "2027-03-03", "seats": 2}
+        assert desk.act("approve", action).json()["actions"][0]["result"] == '{"weekday":3,"seats":2}'
+        for expected in (True, False):
+            desk.act("approve", desk.say(ask("refuse", expected=expected)))
+        endings = [(action["status"], action["result"]) for action in desk.actions() if action["result"]][1:]
+    assert endings == [("failed", "Sold out."), ("unknown", "The call ended with KeyError.")]
+
+
+def test_a_subagent_gets_the_task_and_nothing_else(crm, tmp_path):
+    crm.answer = json.dumps({"choices": [{"message": {"content": "Found it."}}]}).encode()
+    source = {"agent": "research", "description": "Looks things up.", "base_url": f"{crm.url}/v1", "model": "m"}
+    toolbox = look_up(Settings(tools=[source]), tmp_path)
+    assert asyncio.run(toolbox.call("research", {"task": "Find 1182"}, "key")) == ("done", "Found it.")
+    assert crm.received[0].path == "/v1/chat/completions"
+    assert crm.bodies() == [{"model": "m", "messages": [{"role": "user", "content": "Find 1182"}]}]

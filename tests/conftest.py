@@ -19,7 +19,7 @@ from oncue.runtime.serving import Serving
 from oncue.storage.project import Project
 from oncue.tools.catalog import read_tools
 from tests import shop
-from tests.crm import running_crm
+from tests.crm import Obedient, running_crm
 from tests.desk import open_desk
 from tests.processes import KEY
 from tests.scripted import ScriptedEngine
@@ -122,8 +122,8 @@ def start(crm, tmp_path):
     """Starts a server in front of the mock CRM, with the given settings."""
     with ExitStack() as stack:
 
-        def start(shadow=False, **settings):
+        def start(shadow=False, policy=Obedient, **settings):
             crm.configure(tmp_path, **settings)
-            return stack.enter_context(open_desk(tmp_path, shadow))
+            return stack.enter_context(open_desk(tmp_path, shadow, policy))
 
         yield start

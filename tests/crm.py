@@ -96,12 +96,18 @@ class Obedient:
 
     version = "obedient"
 
-    async def decide(self, graph, allowed):
+    async def decide(self, graph, tools):
         decision = Decision(Decided(policy=self.version))
         if asked := [fact.text for fact in graph.facts if from_user(fact) and fact.text.startswith("[")]:
             tool, arguments = json.loads(asked[-1])
             decision.candidates[tool] = Candidate(True, arguments, [], dict.fromkeys(arguments, Source(kind="model")))
         return decision
+
+    def knows(self, tool):
+        return tool != "orders"
+
+    def forget(self, conversation):
+        pass
 
     async def retire(self):
         pass

@@ -41,16 +41,16 @@ class Desk(httpx2.Client):
         return Desk(self.base_url.port, self.runtime.project.keys.create(name, roles))
 
 
-def server_for(folder, shadow=False):
-    runtime = Runtime(Project(folder / "oncue.yaml"), shadow=shadow, serving=Serving(Obedient()))
+def server_for(folder, shadow=False, policy=Obedient):
+    runtime = Runtime(Project(folder / "oncue.yaml"), shadow=shadow, serving=Serving(policy()))
     return runtime, uvicorn.Server(
         uvicorn.Config(create_app(runtime, KEY), log_config=None, timeout_graceful_shutdown=1)
     )
 
 
 @contextmanager
-def open_desk(folder, shadow=False):
-    runtime, server = server_for(folder, shadow)
+def open_desk(folder, shadow=False, policy=Obedient):
+    runtime, server = server_for(folder, shadow, policy)
     with socket.create_server(("127.0.0.1", 0)) as listener, Desk(listener.getsockname()[1]) as desk:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

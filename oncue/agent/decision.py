@@ -3,9 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from prometheus_client import Counter
+
 from oncue.core.actions import Action
 from oncue.core.events import Decided, Source
 from oncue.core.messages import Arguments
+
+CUT_VALUES = Counter("oncue_cut_values", "Values or answers that were dropped because they were cut at a token limit.")
 
 
 @dataclass

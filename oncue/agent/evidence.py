@@ -1,7 +1,7 @@
 """Where in a conversation a value was said."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -105,6 +105,11 @@ class Evidence:
             case _:
                 text = ""
         self.passages.append(Passage(text, fact))
+
+    def leads_to(self, facts: Sequence[Fact]) -> bool:
+        """Whether these facts continue those that it holds, which they do unless a turn was taken back."""
+        count = len(self.passages)
+        return not count or (count <= len(facts) and facts[count - 1] is self.passages[-1].fact)
 
     @property
     def today(self) -> date | None:

@@ -1,13 +1,11 @@
 """The trained policy: one forward pass says which actions stand, and only those have their arguments written."""
 
 import asyncio
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from prometheus_client import Counter
-
 from oncue.agent.arguments import fill, form
-from oncue.agent.decision import Candidate, Decision
+from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import Engine, Reading
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Readout
@@ -17,7 +15,6 @@ from oncue.core.facts import Fact, Result
 from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
 
-CUT_VALUES = Counter("oncue_cut_values", "Argument values dropped because they could not be finished.")
 _NEGLIGIBLE = 0.001
 
 
@@ -35,17 +32,23 @@ class Policy:
         self._prompts: WeakKeyDictionary[Graph, Prompt] = WeakKeyDictionary()
         self._deciding = 0
 
+    def knows(self, tool: str) -> bool:
+        return tool in self._renderer.slots
+
     def unseen(self, catalog: Catalog) -> list[str]:
         """Tools that were added to the catalog, or changed, after training."""
         trained = self._renderer.format.tools
         return [n for n, t in catalog.items() if n not in trained or t.input_schema != trained[n].input_schema]
 
-    async def decide(self, graph: Graph, allowed: Container[str]) -> Decision:
+    async def decide(self, graph: Graph, tools: Catalog) -> Decision:
         self._deciding += 1
         try:
-            return await self._decide(graph, allowed)
+            return await self._decide(graph, tools)
         finally:
             self._deciding -= 1
+
+    def forget(self, conversation: str) -> None:
+        self.engine.forget(conversation)
 
     async def retire(self) -> None:
         """Stop the engine, once the decisions in hand are made."""
@@ -53,22 +56,24 @@ class Policy:
             await asyncio.sleep(0.05)
         await asyncio.to_thread(self.engine.close)
 
-    async def _decide(self, graph: Graph, allowed: Container[str]) -> Decision:
+    async def _decide(self, graph: Graph, tools: Catalog) -> Decision:
         if not graph.facts:
             return Decision(Decided(policy=self.version))
-        prompt = self._prompts.get(graph) or self._prompts.setdefault(graph, Prompt(self._renderer))
+        prompt = self._prompts.get(graph)
+        if prompt is None or not prompt.evidence.leads_to(graph.facts):
+            prompt = self._prompts[graph] = Prompt(self._renderer)
         withdraw = await self._earlier_withdrawal(graph, prompt)
         await _catch_up(prompt, graph.facts)
 
         # Standing arguments are checked in the pass that decides: most have not changed, and one pass confirms that.
         news = graph.undecided is not None or isinstance(graph.facts[-1], Result)
-        checked = [tool for tool in graph.open if news and tool in allowed and tool in self._renderer.slots]
+        checked = [tool for tool in graph.open if news and tool in tools and self.knows(tool)]
         reading, filled = await self._read(graph, prompt, checked)
         scores = self._readout(reading.logits)
         if graph.undecided == len(graph.facts) - 1:
             withdraw = withdrawal(scores)
         rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
-        chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in allowed}
+        chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
         statuses = {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
         settled = {tool for tool, action in graph.open.items() if action.status == statuses.get(tool)}

@@ -10,7 +10,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPASGIApp
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import Route
 
-from oncue.api import conversations, operations
+from oncue.api import completions, conversations, operations
 from oncue.api.door import Door, Keyring
 from oncue.api.mcp import mcp_server
 from oncue.api.problems import handle_errors
@@ -32,6 +32,7 @@ def create_app(runtime: Runtime, admin_key: str = "") -> FastAPI:
     app.add_middleware(Door, keyring=keyring)
     handle_errors(app)
     app.include_router(conversations.routes(runtime.conversations, keyring))
+    app.include_router(completions.routes(runtime.agent_mode))
     app.include_router(operations.routes(runtime))
     # Both spellings are routes, since not every client follows a redirect.
     app.router.routes += [

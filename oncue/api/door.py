@@ -7,6 +7,7 @@ import time
 from prometheus_client import Histogram
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oncue.api.problems import problem, translate
@@ -43,7 +44,7 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, headers = time.perf_counter(), Headers(scope=scope)
+        started, request = time.perf_counter(), Request(scope)
 
         async def timed(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -52,12 +53,16 @@ class Door:
             await send(message)
 
         try:
-            scope["user"] = await self._keyring.identify(headers)
+            scope["user"] = await self._keyring.identify(request.headers)
         except Unavailable as error:
-            return await (await translate(None, error))(scope, receive, timed)
+            return await (await translate(request, error))(scope, receive, timed)
         answer: ASGIApp = self._app
         if scope["user"] is None and scope["path"] not in _OPEN_PATHS:
-            answer = problem(401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"})
-        elif int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            answer = problem(413, f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send fewer messages at a time.")
+            answer = problem(
+                request, 401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"}
+            )
+        elif int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            answer = problem(
+                request, 413, f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send fewer messages at a time."
+            )
         await answer(scope, receive, timed)

@@ -32,6 +32,15 @@ class ToolError(OncueError):
     """A tool call failed and changed nothing. Raise it in a Python tool; its message becomes the result."""
 
 
+STATUSES: dict[type[OncueError], int] = {
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    InvalidInput: 422,
+    Unavailable: 503,
+}
+
+
 class _Invalid(Protocol):
     """A validation error of Pydantic's or of FastAPI's."""
 

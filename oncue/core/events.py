@@ -111,6 +111,30 @@ class Rejected(_Event):
     by: str = ""
 
 
+class Question(BaseModel):
+    action: str
+    revision: int
+
+
+class Replied(_Event):
+    """What the message just before this, which Oncue wrote, told the user and asked them."""
+
+    kind: Literal["replied"] = "replied"
+    told: dict[str, str] = {}  # each action, with its status then
+    asked: Question | None = None
+
+
+class Rewound(_Event):
+    """The client took back all messages after the first `keep`, to edit or regenerate a turn."""
+
+    kind: Literal["rewound"] = "rewound"
+    keep: int = Field(ge=0)
+
+
+class Idled(_Event):
+    kind: Literal["idled"] = "idled"
+
+
 class Scored(_Event):
     kind: Literal["scored"] = "scored"
     score: float
@@ -128,6 +152,9 @@ Event = (
     | Rejected
     | Dispatched
     | Finished
+    | Replied
+    | Rewound
+    | Idled
     | Scored
 )
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

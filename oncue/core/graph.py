@@ -4,7 +4,7 @@ The fold is total. An event that the rules forbid changes nothing, so no order o
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -12,8 +12,10 @@ from oncue.core import events
 from oncue.core.actions import Action, Status
 from oncue.core.errors import Conflict, NotFound, OncueError
 from oncue.core.events import Event, Source
-from oncue.core.facts import Call, Fact, Rejection, Result, Speech, call_key
+from oncue.core.facts import Call, Fact, Rejection, Result, Speech, call_key, from_user
 from oncue.core.messages import Message, ToolCall
+
+_QUIET = "The user has gone quiet."
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Graph:
     hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
     runs: dict[str, Run] = field(default_factory=dict)  # by action, while it is running or unknown
     automatic: int = 0  # calls approved automatically since the user last spoke
+    told: dict[str, tuple[int, str]] = field(default_factory=dict)  # by action: after which message, of what status
+    asked: events.Question | None = None  # what the latest message put to the user
     owner: str | None = None
     policy: str | None = None
     no_decision: str | None = None
@@ -91,6 +95,14 @@ class Graph:
                 run.dispatched = event
             case events.Finished() if event.action in self.runs:
                 self._finish(event, day)
+            case events.Replied():
+                self.asked = event.asked if event.asked and event.asked.action in self.actions else None
+                self.told |= {action: (len(self.messages), status) for action, status in event.told.items()}
+            case events.Rewound():
+                self._rewind(event.keep)
+            case events.Idled():
+                self.step += 1
+                self.facts.append(Speech(role="system", text=_QUIET, **self._place(day, reported=False)))
             case events.Scored():
                 self.outcome = event.score
 
@@ -131,6 +143,7 @@ class Graph:
 
     def _post(self, message: Message, day: date | None, trusted: bool) -> None:
         self.messages.append(message)
+        self.asked = None
         if message.role == "tool":
             self._settle(message, trusted)
             self.facts.append(
@@ -147,6 +160,22 @@ class Graph:
             self.facts.append(Speech(role=role, text=message.text, **place))
         for call in message.tool_calls or []:
             self._report(call, place, trusted)
+
+    def _rewind(self, keep: int) -> None:
+        """Words can be taken back, and calls cannot: they stay among the facts, and are not made again."""
+        if any(message.role != "assistant" for message in self.messages[keep:]):
+            for action in list(self.open.values()):
+                self._close(action, "dismissed").reason = "replaced"
+        del self.messages[keep:]
+        self.facts = [
+            fact if (fact.message or 0) < keep else replace(fact, message=None)
+            for fact in self.facts
+            if fact.message is None or fact.message < keep or not isinstance(fact, Speech)
+        ]
+        self.told = {action: told for action, told in self.told.items() if told[0] <= keep}
+        self.asked = None
+        if self.undecided is not None:
+            self.undecided = max((index for index, fact in enumerate(self.facts) if from_user(fact)), default=None)
 
     def _report(self, call: ToolCall, place: dict[str, Any], trusted: bool) -> None:
         tool, arguments = call.function.name, call.function.parsed()

@@ -94,7 +94,27 @@ class Rule(Section):
     bind: dict[str, str] = {}  # parameter to context key
     expires_seconds: float | None = Field(None, gt=0, le=10**9)
     timeout_seconds: float = Field(30, gt=0, le=3600)
+    consent: bool = False  # in agent mode, the user's own yes approves it
     repeatable: bool | None = None  # safe to send again; by default, only an OpenAPI GET is
+
+
+class Endpoint(Section):
+    base_url: Url
+    model: str
+    api_key: str = ""
+
+
+class PromptedSettings(Endpoint):
+    form: Literal["direct", "reasoning", "graph"] = "graph"
+
+
+class ReplySettings(Endpoint):
+    instructions: str = "You are a friendly, brief support agent."
+
+
+class Webhook(Section):
+    url: str = Field(pattern=r"^https?://\S+$")
+    secret: str = Field(min_length=1)
 
 
 class ModelSettings(Section):
@@ -107,6 +127,7 @@ class ServeSettings(Section):
     cache_mb: int = Field(1024, ge=1)
     decision_seconds: float = Field(30, gt=0)
     wait_seconds: float = Field(5, ge=0)
+    idle_seconds: float | None = Field(None, gt=0)
     automatic_calls: int = Field(5, ge=0)
     result_characters: int = Field(65536, ge=100)
 
@@ -124,6 +145,9 @@ class LearnSettings(Section):
 class Settings(Section):
     tools: list[ToolSource] = Field(min_length=1)
     rules: dict[str, Rule] = {}
+    prompted: PromptedSettings | None = None
+    replies: ReplySettings | None = None
+    webhooks: list[Webhook] = []
     model: ModelSettings = ModelSettings()
     serve: ServeSettings = ServeSettings()
     learn: LearnSettings = LearnSettings()

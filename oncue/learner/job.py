@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from oncue.agent.embedded.network import load_network
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput, NotFound, Unavailable
-from oncue.core.events import Approved, Posted
+from oncue.core.events import Approved, Posted, Rewound
 from oncue.core.facts import Call
 from oncue.learner.calibration import calibrate, observe
 from oncue.learner.curriculum import Curriculum
@@ -111,7 +111,9 @@ def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outco
     """A candidate replaces the incumbent unless it is worse on the gate's conversations."""
     # Where a person approved a suggestion, the call is the incumbent's own, and would flatter it.
     unaided = (
-        log for log in map(project.log.read, plan.splits["gate"]) if not any(isinstance(e, Approved) for e in log)
+        log
+        for log in map(project.log.read, plan.splits["gate"])
+        if not any(isinstance(e, Approved | Rewound) for e in log)
     )
     logs = [posted for log in unaided if (posted := [event for event in log if isinstance(event, Posted)])]
 

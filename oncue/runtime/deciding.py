@@ -9,14 +9,14 @@ from datetime import datetime
 from prometheus_client import Histogram
 
 from oncue.agent.decision import Candidate, Decision
-from oncue.core.errors import Conflict, OncueError
+from oncue.core.errors import Conflict, OncueError, Unavailable
 from oncue.core.events import Approved, Undecided
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 from oncue.core.settings import ServeSettings
 from oncue.runtime.guards import Guards
 from oncue.runtime.ledger import Draft, now
-from oncue.runtime.serving import NO_POLICY, Serving
+from oncue.runtime.serving import Serving
 from oncue.storage.switches import Switch
 from oncue.tools.toolbox import Toolbox
 
@@ -74,15 +74,15 @@ class Decider:
 
     async def _ask(self, graph: Graph) -> Decision | str:
         """The policy's decision, or why there is none."""
-        policy, seconds = self.serving.policy, self.settings.decision_seconds
-        if policy is None:
-            return self.serving.fault or NO_POLICY
+        seconds = self.settings.decision_seconds
         try:
             with DECISION_SECONDS.time():
                 async with asyncio.timeout(seconds):
-                    return await policy.decide(graph, self.guards)
+                    return await self.serving.decide(graph, self.guards.tools)
+        except Unavailable as error:
+            return str(error)
         except TimeoutError:
             return f"The policy did not answer within {seconds:g} seconds."
         except Exception as error:
-            logger.exception("The policy %s failed.", policy.version)
+            logger.exception("The policy failed.")
             return f"The policy failed with {type(error).__name__}; see the server's log."

@@ -9,7 +9,7 @@ from oncue.core import events
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.ledger import Ledger
-from oncue.runtime.state import shown_actions
+from oncue.runtime.state import changed_actions, shown_actions
 
 _POLL_SECONDS = 1  # for commits by other processes
 _MID_TURN = (events.Opened, events.ContextSet, events.Proposed, events.Dismissed)
@@ -40,7 +40,7 @@ async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator
 
 
 def _updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
-    before = {action.id: action for action in shown_actions(graph)}
+    before = shown_actions(graph)
     for event in fresh:
         graph.apply(event)
         if isinstance(event, _MID_TURN) and event is not fresh[-1]:
@@ -49,9 +49,13 @@ def _updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
         if isinstance(event, events.Posted):
             message = event.message.model_dump(exclude_unset=True)
             group.append(Update("message", {"index": len(graph.messages) - 1, "message": message}))
-        current = {action.id: action for action in shown_actions(graph)}
-        group += [Update("action", a.model_dump(mode="json")) for a in current.values() if a != before.get(a.id)]
-        before = current
+        if isinstance(event, events.Rewound):
+            group.append(Update("rewound", {"keep": event.keep}))
+        if isinstance(event, events.Idled):
+            group.append(Update("idle", {}))
+        if changed := changed_actions(before, graph):
+            group += [Update("action", action.model_dump(mode="json")) for action in changed]
+            before = shown_actions(graph)
         if isinstance(event, events.Decided | events.Undecided):
             group.append(Update("decision", {"policy": graph.policy, "no_decision": graph.no_decision}))
         if isinstance(event, events.Scored):

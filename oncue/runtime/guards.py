@@ -13,6 +13,7 @@ from oncue.core.events import Dismissed, Proposed, Source
 from oncue.core.facts import call_key
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
+from oncue.tools.catalog import Catalog
 from oncue.tools.toolbox import Toolbox
 
 
@@ -20,15 +21,18 @@ class Guards:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
 
-    def __contains__(self, tool: object) -> bool:
-        """Whether a policy may propose this tool."""
-        return isinstance(tool, str) and tool in self._toolbox.offers and self._toolbox.rule(tool).mode != "off"
+    @property
+    def tools(self) -> Catalog:
+        """Those that a policy may propose."""
+        return {name: offer.tool for name, offer in self._toolbox.offers.items() if self._in_use(name)}
 
     def review(
         self, graph: Graph, candidates: dict[str, Candidate], at: datetime, *, withdrawn: bool = False
     ) -> list[Proposed | Dismissed]:
         """The events that leave open exactly those candidates that pass."""
-        proposals = {tool: self._propose(graph, tool, one, at) for tool, one in candidates.items() if tool in self}
+        proposals = {
+            tool: self._propose(graph, tool, one, at) for tool, one in candidates.items() if self._in_use(tool)
+        }
         proposals = {tool: new for tool, new in proposals.items() if not self._is_spent(graph, new)}
         changes: list[Proposed | Dismissed] = []
         for tool, old in graph.open.items():
@@ -49,7 +53,7 @@ class Guards:
         tool, rule = action.tool, self._toolbox.rule(action.tool)
         if tool not in self._toolbox.offers and self._toolbox.faults:
             raise Unavailable(f"{tool} is not available now: a source of tools is down.")
-        if tool not in self or rule.mode == "shadow":
+        if not self._in_use(tool) or rule.mode == "shadow":
             raise Conflict(f"{tool} is no longer in use.")
         if _expired(action, at):
             raise Conflict("The action has expired.")
@@ -71,6 +75,9 @@ class Guards:
         key = call_key(action.tool, action.arguments)
         fresh = key not in graph.failed and (key not in graph.made or self._toolbox.is_repeatable(action.tool))
         return action.status == "ready" and self._toolbox.rule(action.tool).mode == "auto" and fresh
+
+    def _in_use(self, tool: str) -> bool:
+        return tool in self._toolbox.offers and self._toolbox.rule(tool).mode != "off"
 
     def _propose(self, graph: Graph, name: str, candidate: Candidate, at: datetime) -> Proposed:
         offer, rule = self._toolbox.offers[name], self._toolbox.rule(name)

@@ -13,6 +13,8 @@ from oncue.core.access import Caller
 from oncue.core.errors import Conflict, NotFound
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
+from oncue.runtime.state import changed_actions, shown_actions
+from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Addition, EventLog, Receipt
 
 EVENTS = Counter("oncue_events", "Events stored.", ["kind"])
@@ -37,8 +39,8 @@ Edit = Callable[[Draft], Awaitable[None]]
 
 
 class Ledger:
-    def __init__(self, log: EventLog) -> None:
-        self.log = log
+    def __init__(self, log: EventLog, webhooks: Webhooks | None = None) -> None:
+        self.log, self._webhooks = log, webhooks
         self._graphs: OrderedDict[str, Graph] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
@@ -84,9 +86,13 @@ class Ledger:
 
     async def _commit(self, graph: Graph, edit: Edit) -> None:
         draft, after = Draft(graph), graph.length
+        before = shown_actions(graph) if self._webhooks else []
         await edit(draft)
         if draft.events:
-            addition = Addition(graph.id, after, draft.events, draft.customer, learn=draft.learn, receipt=draft.receipt)
+            owed = self._webhooks.owed(graph, changed_actions(before, graph)) if self._webhooks else []
+            addition = Addition(
+                graph.id, after, draft.events, draft.customer, learn=draft.learn, receipt=draft.receipt, deliveries=owed
+            )
             await asyncio.to_thread(self.log.append, addition)
             self._announce(graph.id)
             for event in draft.events:

@@ -1,15 +1,22 @@
-"""Which policy answers: the promoted adapter, followed without a restart."""
+"""Which policy answers: the promoted adapter, followed without a restart, or else the prompted one."""
 
 import asyncio
 import logging
 import time
+from typing import TYPE_CHECKING
 
+from oncue.agent.decision import Decision
 from oncue.agent.manifest import Manifest
 from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Readout
 from oncue.core.errors import OncueError, Unavailable
+from oncue.core.graph import Graph
 from oncue.storage.project import Project
+from oncue.tools.catalog import Catalog
+
+if TYPE_CHECKING:
+    from oncue.agent.prompted import PromptedPolicy
 
 NO_POLICY = (
     "There is no policy yet: messages are stored, and nothing is proposed. Run `oncue import`, then `oncue learn`."
@@ -33,8 +40,27 @@ def load_policy(project: Project, version: str) -> Policy:
 class Serving:
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy
+        self.prompted: PromptedPolicy | None = None
         self.fault: str | None = None  # why the promoted adapter is not the one that answers
         self._retry_at: dict[str, float] = {}
+
+    async def decide(self, graph: Graph, tools: Catalog) -> Decision:
+        """The adapter decides for the tools that it was trained on, and the prompted policy for the rest."""
+        policy, prompted = self.policy, self.prompted
+        if policy is None:
+            if prompted is None:
+                raise Unavailable(self.fault or NO_POLICY)
+            return await prompted.decide(graph, tools)
+        decision = await policy.decide(graph, tools)
+        if prompted and (rest := {name: tool for name, tool in tools.items() if not policy.knows(name)}):
+            more = await prompted.decide(graph, rest)
+            both = {
+                "policy": f"{policy.version}+{prompted.version}",
+                "probabilities": decision.record.probabilities | more.record.probabilities,
+            }
+            candidates, withdrawn = decision.candidates | more.candidates, decision.withdrawn or more.withdrawn
+            return Decision(decision.record.model_copy(update=both), candidates, withdrawn)
+        return decision
 
     def check(self, project: Project) -> None:
         if not self.policy and (version := project.adapters.active()):

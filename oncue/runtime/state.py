@@ -37,3 +37,9 @@ class FullState(State):
 def shown_actions(graph: Graph) -> list[Action]:
     """Copies, since the graph changes its actions in place."""
     return [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]
+
+
+def changed_actions(before: list[Action], graph: Graph) -> list[Action]:
+    """Those that are new or different, apart from their confidence, which moves at every step."""
+    old = {action.id: action.model_dump(exclude={"confidence"}) for action in before}
+    return [new for new in shown_actions(graph) if new.model_dump(exclude={"confidence"}) != old.get(new.id)]

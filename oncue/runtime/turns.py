@@ -3,18 +3,21 @@
 import asyncio
 import hashlib
 import json
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from oncue.core import events
 from oncue.core.access import Caller, Role
-from oncue.core.errors import Conflict, Forbidden
+from oncue.core.errors import Conflict, Forbidden, OncueError
+from oncue.core.graph import Graph
 from oncue.core.messages import Arguments, JsonObject, Message, Moment, Name
 from oncue.runtime.deciding import Decider
 from oncue.runtime.dispatch import Dispatcher
 from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
 from oncue.runtime.state import FullState, State
+from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import EventLog, Receipt
 
 
@@ -29,29 +32,40 @@ class Turn(BaseModel):
 
 
 class Conversations:
-    def __init__(self, log: EventLog, decider: Decider) -> None:
-        self.ledger, self.decider = Ledger(log), decider
+    def __init__(self, log: EventLog, decider: Decider, webhooks: Webhooks | None = None) -> None:
+        self.ledger, self.decider = Ledger(log, webhooks), decider
+        self._timers: dict[str, asyncio.Task[None]] = {}
         self.dispatcher = Dispatcher(self.ledger, decider)
 
     async def post(self, caller: Caller, conversation: str, turn: Turn, key: str | None = None) -> State:
-        caller.need(Role.CHAT, Role.BACKEND)
-        if turn.context and not caller.trusted:
-            raise Forbidden("Setting context needs a key with the backend role.")
         receipt = Receipt(key, _digest(turn)) if key else None
 
         async def edit(draft: Draft) -> None:
-            at = turn.at or now()
-            if not draft.graph.length:
-                draft.add(events.Opened(at=at, by=caller.name))
-            elif seen_by(caller, draft.graph) and receipt and await self._is_retry(conversation, receipt):
-                return
-            draft.customer, draft.learn, draft.receipt = turn.customer, turn.learn, receipt
-            if turn.context:
-                draft.add(events.ContextSet(at=at, values=turn.context))
-            draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
-            await self.decider.decide(draft, at)
+            self.admit(caller, draft, turn)
+            if not (receipt and await self._is_retry(conversation, receipt)):
+                draft.receipt = receipt
+                await self.hear(caller, draft, turn)
 
         return await self._change(conversation, edit)
+
+    def admit(self, caller: Caller, draft: Draft, turn: Turn) -> Graph:
+        """Check that the caller may post this turn here, and open the conversation if it is new."""
+        caller.need(Role.CHAT, Role.BACKEND)
+        if turn.context and not caller.trusted:
+            raise Forbidden("Setting context needs a key with the backend role.")
+        if not draft.graph.length:
+            draft.add(events.Opened(at=now(), by=caller.name))
+        return seen_by(caller, draft.graph)
+
+    async def hear(self, caller: Caller, draft: Draft, turn: Turn) -> None:
+        at = turn.at or now()
+        draft.customer, draft.learn = turn.customer, turn.learn
+        if turn.context:
+            draft.add(events.ContextSet(at=at, values=turn.context))
+        draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
+        await self.decider.decide(draft, at)
+        if turn.messages and self.decider.settings.idle_seconds:
+            self._restart_timer(draft.graph.id, self.decider.settings.idle_seconds)
 
     async def approve(
         self, caller: Caller, conversation: str, action: str, revision: int, arguments: Arguments | None = None
@@ -103,15 +117,40 @@ class Conversations:
         caller.need(Role.BACKEND)
         await self.ledger.erase(conversation)
         if policy := self.decider.serving.policy:
-            policy.engine.forget(conversation)
+            policy.forget(conversation)
 
-    async def _change(self, conversation: str, edit: Edit) -> State:
+    async def change(self, conversation: str, edit: Edit) -> Graph:
         """If the change queued calls, give them a moment, so that a quick result is in the answer."""
         graph = await self.ledger.change(conversation, edit)
         if self.dispatcher.start(graph):
             await self.dispatcher.wait(conversation, self.decider.settings.wait_seconds)
             graph = await self.ledger.read(conversation)
-        return State.of(graph, shadow=self.decider.shadow)
+        return graph
+
+    async def close(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
+        await self.dispatcher.close()
+
+    async def _change(self, conversation: str, edit: Edit) -> State:
+        return State.of(await self.change(conversation, edit), shadow=self.decider.shadow)
+
+    def _restart_timer(self, conversation: str, seconds: float) -> None:
+        async def edit(draft: Draft) -> None:
+            if self._timers.get(conversation) is timer:  # no message came while this waited for the lock
+                del self._timers[conversation]
+                if draft.graph.length:
+                    draft.add(events.Idled(at=now()))
+                    await self.decider.decide(draft, now())
+
+        async def wait() -> None:
+            await asyncio.sleep(seconds)
+            with suppress(OncueError):  # a nudge that cannot be stored is dropped
+                await self.change(conversation, edit)
+
+        if earlier := self._timers.get(conversation):
+            earlier.cancel()
+        timer = self._timers[conversation] = asyncio.create_task(wait())
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
         stored = await asyncio.to_thread(self.ledger.log.digest, conversation, receipt.key)

@@ -1,5 +1,6 @@
 """The append-only event log."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ from sqlalchemy import Table, bindparam, delete, insert, select, update
 
 from oncue.core.events import EVENT, Approved, Event, Finished
 from oncue.storage.database import Database
-from oncue.storage.tables import conversations, events, receipts, runs
+from oncue.storage.outbox import Delivery
+from oncue.storage.tables import conversations, deliveries, events, receipts, runs
 
 _READ = (
     select(events.c.body)
@@ -41,6 +43,7 @@ class Addition:
     imported: bool = False
     learn: bool = True  # once False, always False
     receipt: Receipt | None = None
+    deliveries: Sequence[Delivery] = ()
 
 
 class EventLog:
@@ -61,6 +64,11 @@ class EventLog:
                 for seq, event in enumerate(new.events, new.after)
             ],
             receipts: [{"conversation": new.conversation, **new.receipt._asdict()} for new in additions if new.receipt],
+            deliveries: [
+                {"conversation": new.conversation, "due": time.time(), **delivery._asdict()}
+                for new in additions
+                for delivery in new.deliveries
+            ],
             runs: _runs(additions, lambda event: isinstance(event, Approved) and event.queued),
         }
         with self._database.writing() as connection:

@@ -30,6 +30,7 @@ any_event = st.one_of(
     st.builds(events.Rejected, action=ids),
     st.builds(events.Dispatched, action=ids, key=ids),
     st.builds(events.Finished, action=ids, result=ids),
+    st.just(events.Idled()),
     st.just(events.Decided(policy="v")),
     st.just(events.Undecided(reason="late")),
 )

@@ -1,0 +1,46 @@
+"""A chat model behind an OpenAI-compatible endpoint."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from openai import AsyncOpenAI, OpenAIError
+
+from oncue.core.errors import Unavailable
+from oncue.core.settings import Endpoint
+from oncue.tools.secrets import Secrets
+
+
+class ChatModel:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name = endpoint.model
+        # Never None, or the client would send OPENAI_API_KEY to whatever host is configured.
+        key = Secrets().expand({"key": endpoint.api_key})["key"] or "none"
+        self._client = AsyncOpenAI(base_url=endpoint.base_url, api_key=key, max_retries=0, timeout=120)
+
+    async def stream(self, messages: list[Any]) -> AsyncIterator[str]:
+        try:
+            async with await self._client.chat.completions.create(
+                model=self.name, messages=messages, stream=True
+            ) as chunks:
+                async for chunk in chunks:
+                    if chunk.choices and (text := chunk.choices[0].delta.content):
+                        yield text
+        except OpenAIError as error:
+            raise self._failure(error) from None
+
+    async def json(self, messages: list[Any], schema: dict[str, Any]) -> str | None:
+        """None if the answer was cut at the token limit."""
+        try:
+            answer = await self._client.chat.completions.create(
+                model=self.name,
+                messages=messages,
+                response_format={"type": "json_schema", "json_schema": {"name": "decision", "schema": schema}},
+            )
+        except OpenAIError as error:
+            raise self._failure(error) from None
+        choice = answer.choices[0]
+        return None if choice.finish_reason == "length" else choice.message.content or ""
+
+    def _failure(self, error: OpenAIError) -> Unavailable:
+        """Without the endpoint's own words, which may quote the key or the prompt."""
+        return Unavailable(f"The model {self.name} failed ({getattr(error, 'status_code', type(error).__name__)}).")

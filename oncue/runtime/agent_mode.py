@@ -1,0 +1,145 @@
+"""Agent mode: follow a client that resends its whole history, and write the replies."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+
+from oncue.agent import replies
+from oncue.agent.consent import is_consent
+from oncue.core import events
+from oncue.core.access import Caller
+from oncue.core.actions import Action
+from oncue.core.errors import Conflict, OncueError, Unavailable
+from oncue.core.graph import Graph
+from oncue.core.messages import Function, Message, ToolCall
+from oncue.runtime.ledger import Draft, now
+from oncue.runtime.state import shown_actions
+from oncue.runtime.turns import Conversations, Turn
+
+if TYPE_CHECKING:
+    from oncue.agent.chat import ChatModel
+
+logger = logging.getLogger("oncue")
+
+
+@dataclass
+class Reply:
+    """What is to be said, settled before a word of it is written."""
+
+    conversation: str
+    after: int  # messages in the conversation before it
+    history: Sequence[Message]
+    actions: list[Action]
+    sentences: list[str] = field(default_factory=list)
+    told: dict[str, str] = field(default_factory=dict)
+    asked: Action | None = None
+    calls: list[ToolCall] = field(default_factory=list)
+    text: str = ""
+
+
+@dataclass
+class AgentMode:
+    conversations: Conversations
+    model: "ChatModel | None" = None
+    instructions: str = ""
+
+    async def listen(self, caller: Caller, conversation: str, turn: Turn, client_tools: Collection[str]) -> Reply:
+        """`turn.messages` is the whole history. System messages are for the chat model, and are not logged."""
+        history = [message for message in turn.messages if message.role not in ("system", "developer")]
+        decider = self.conversations.decider
+
+        async def edit(draft: Draft) -> None:
+            graph = self.conversations.admit(caller, draft, turn)
+            same = (_gist(ours) == _gist(theirs) for ours, theirs in zip(graph.messages, history, strict=False))
+            kept = sum(1 for _ in takewhile(bool, same))
+            if kept < len(graph.messages):
+                draft.add(events.Rewound(at=now(), keep=kept))
+            asked, new = graph.asked, history[kept:]
+            await self.conversations.hear(caller, draft, turn.model_copy(update={"messages": new}))
+            if asked and len(new) == 1 and new[0].role == "user" and is_consent(new[0].text):
+                with suppress(OncueError):  # the action has changed meanwhile, and is put to them again
+                    if decider.toolbox.rule(graph.actions[asked.action].tool).consent:
+                        decider.approve(draft, asked.action, asked.revision, None, f"the user, through {caller.name}")
+
+        graph = await self.conversations.change(conversation, edit)
+        reply = Reply(conversation, len(graph.messages), turn.messages, shown_actions(graph))
+        self._plan(reply, graph, client_tools)
+        return reply
+
+    async def speak(self, reply: Reply, suffix: str) -> AsyncIterator[str]:
+        """The reply's text in pieces. It is logged before this ends, and tool calls may be handed out only then."""
+        async for piece in self._words(reply):
+            reply.text += piece
+            yield piece
+        question = replies.ask_to_confirm(reply.asked) if reply.asked else ""
+        if ending := " ".join(filter(None, [question, suffix])):
+            ending = f"\n\n{ending}" if reply.text else ending
+            reply.text += ending
+            yield ending
+
+        async def edit(draft: Draft) -> None:
+            graph = draft.graph
+            if len(graph.messages) != reply.after or any(
+                graph.actions[str(c.id)].status != "running" for c in reply.calls
+            ):
+                raise Conflict("Another request moved this conversation on while the reply was being written.")
+            asked = events.Question(action=reply.asked.id, revision=reply.asked.revision) if reply.asked else None
+            message = Message(role="assistant", content=reply.text or None, tool_calls=reply.calls or None)
+            draft.add(events.Posted(at=now(), message=message), events.Replied(at=now(), told=reply.told, asked=asked))
+
+        await self.conversations.ledger.change(reply.conversation, edit)
+
+    def _plan(self, reply: Reply, graph: Graph, client_tools: Collection[str]) -> None:
+        toolbox = self.conversations.decider.toolbox
+        for action in reply.actions:
+            if action.status == "running" and action.id not in graph.runs and action.tool in client_tools:
+                function = Function(name=action.tool, arguments=json.dumps(action.arguments))
+                reply.calls.append(ToolCall(id=action.id, type="function", function=function))
+        if reply.calls:
+            return
+        for action in reply.actions:
+            ended = action.status in ("running", "done", "failed", "unknown") and action.approved_by
+            waiting = action.status == "ready" and not toolbox.rule(action.tool).consent
+            news = ended or waiting or action.reason in ("withdrawn", "rejected")
+            if news and graph.told.get(action.id, (0, ""))[1] != action.status:
+                reply.sentences.append(replies.report(action))
+                reply.told[action.id] = action.status
+        if graph.no_decision:
+            reply.sentences.append("Sorry, I cannot act on that right now.")
+            return
+        standing = [action for action in reply.actions if action.status in ("ready", "pending")]
+        for action in sorted(standing, key=lambda action: (action.status != "ready", -action.confidence)):
+            rule = toolbox.rule(action.tool)
+            if lacking := [name for name in action.missing if name not in rule.bind and name not in rule.requires]:
+                reply.sentences.append(replies.ask_for(action, lacking))
+                return
+            if rule.consent and not action.missing:
+                reply.asked = action
+                return
+
+    async def _words(self, reply: Reply) -> AsyncIterator[str]:
+        plain, spoke = " ".join(reply.sentences), False
+        if self.model and not reply.calls:
+            spoken = (message for message in reply.history if message.role != "tool" and message.text)
+            messages: list[dict[str, Any]] = [
+                {"role": "system", "content": replies.briefing(self.instructions, reply.actions, plain)},
+                *({"role": message.role, "content": message.text} for message in spoken),
+            ]
+            try:
+                async for piece in self.model.stream(messages):
+                    spoke = True
+                    yield piece
+                if spoke:
+                    return
+            except Unavailable as error:  # a call may have been made, and the user must still hear of it
+                logger.error("%s", error)
+        if plain or not (spoke or reply.asked or reply.calls):
+            yield f"\n\n{plain}" if spoke else plain or "How can I help?"
+
+
+def _gist(message: Message) -> object:
+    return message.role, message.text.strip(), [call.id for call in message.tool_calls or []]

@@ -1,0 +1,69 @@
+"""Telling configured addresses of changed actions, signed as Standard Webhooks, at least once."""
+
+import asyncio
+import base64
+import hmac
+import json
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from uuid import uuid4
+
+import httpx2
+
+from oncue.core.actions import Action
+from oncue.core.errors import InvalidInput, ToolError
+from oncue.core.graph import Graph
+from oncue.core.settings import Webhook
+from oncue.storage.outbox import Delivery, Outbox
+from oncue.tools import http
+from oncue.tools.listing import NoAnswer
+from oncue.tools.secrets import Secrets
+
+_ATTEMPTS = 16  # about 18 hours
+_AT_ONCE = 64
+_SECONDS = 10
+
+logger = logging.getLogger("oncue")
+
+
+class Webhooks:
+    def __init__(self, hooks: Sequence[Webhook], outbox: Outbox) -> None:
+        self._outbox = outbox
+        secrets = Secrets().expand({hook.url: hook.secret for hook in hooks})
+        try:
+            self._keys = {url: base64.b64decode(s.removeprefix("whsec_"), validate=True) for url, s in secrets.items()}
+        except ValueError:
+            raise InvalidInput("A webhook's secret must be base64, as from `openssl rand -base64 32`.") from None
+
+    def owed(self, graph: Graph, changed: Iterable[Action]) -> list[Delivery]:
+        head = {"type": "action", "conversation": graph.id, "position": graph.length}
+        bodies = [json.dumps(head | {"action": action.model_dump(mode="json")}) for action in changed]
+        return [Delivery(f"msg_{uuid4().hex}", url, body) for body in bodies for url in self._keys]
+
+    async def deliver(self) -> None:
+        while due := await asyncio.to_thread(self._outbox.take, _AT_ONCE):
+            ended = await asyncio.gather(*map(self._attempt, due))
+            await asyncio.to_thread(self._outbox.remove, [one.id for one, end in zip(due, ended, strict=True) if end])
+
+    async def _attempt(self, delivery: Delivery) -> bool:
+        """Whether it is over: delivered, given up, or for an address that is no longer in the settings."""
+        if delivery.url not in self._keys:
+            return True
+        stamp = str(int(time.time()))
+        signed = hmac.digest(self._keys[delivery.url], f"{delivery.id}.{stamp}.{delivery.body}".encode(), "sha256")
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": delivery.id,
+            "webhook-timestamp": stamp,
+            "webhook-signature": f"v1,{base64.b64encode(signed).decode()}",
+        }
+        try:
+            request = httpx2.Request("POST", delivery.url, headers=headers, content=delivery.body)
+            await asyncio.wait_for(http.send(request), _SECONDS)
+        except (ToolError, NoAnswer, httpx2.HTTPError, TimeoutError) as error:
+            logger.warning(
+                "Webhook %s failed (%s), attempt %d.", delivery.id, type(error).__name__, delivery.attempts + 1
+            )
+            return delivery.attempts + 1 >= _ATTEMPTS
+        return True

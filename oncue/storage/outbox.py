@@ -1,0 +1,39 @@
+"""Webhook deliveries that are still owed. They are written in the same transaction as the change that they tell of."""
+
+import time
+from typing import NamedTuple
+
+from sqlalchemy import delete, select, update
+
+from oncue.storage.database import Database
+from oncue.storage.tables import deliveries
+
+
+class Delivery(NamedTuple):
+    id: str
+    url: str
+    body: str
+    attempts: int = 0
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def take(self, limit: int) -> list[Delivery]:
+        """Those that are due. Each is put off at once, for longer every time, in case this attempt fails."""
+        columns = deliveries.c
+        due = select(columns.id, columns.url, columns.body, columns.attempts).where(columns.due <= time.time())
+        with self._database.reading() as connection:
+            if not connection.execute(due.limit(1)).first():
+                return []
+        with self._database.writing() as connection:
+            taken = [Delivery(*row) for row in connection.execute(due.order_by(columns.due).limit(limit))]
+            for one in taken:
+                later = {"attempts": one.attempts + 1, "due": time.time() + 2 ** (one.attempts + 1)}
+                connection.execute(update(deliveries).where(columns.id == one.id).values(later))
+        return taken
+
+    def remove(self, ids: list[str]) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(deliveries).where(deliveries.c.id.in_(ids)))

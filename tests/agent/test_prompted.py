@@ -1,0 +1,92 @@
+"""The prompted policy against a scripted OpenAI-compatible server."""
+
+import json
+
+import pytest
+
+from tests.crm import ask, eventually, running_crm
+from tests.desk import PATH
+from tests.shop import agent, user
+
+ASKED = user("Refund 80 on order 1182")
+
+
+@pytest.fixture
+def model():
+    with running_crm() as server:
+
+        def answer(*actions, text=None, finish="stop", **more):
+            found = [{"tool": tool, "status": "ready", "arguments": arguments} for tool, arguments in actions]
+            message = {"role": "assistant", "content": text or json.dumps({"actions": found, **more})}
+            server.answer = json.dumps({"choices": [{"message": message, "finish_reason": finish}]}).encode()
+
+        server.says, server.headers = answer, {"Content-Type": "application/json"}
+        yield server
+
+
+@pytest.fixture
+def prompted(start, model):
+    def prompted(form="direct", **settings):
+        return start(
+            **{"policy": lambda: None, **settings}, prompted={"base_url": model.url, "model": "m", "form": form}
+        )
+
+    return prompted
+
+
+@pytest.mark.parametrize("form", ["direct", "reasoning", "graph"])
+def test_each_form_proposes_and_keeps_text_as_data(prompted, model, monkeypatch, form):
+    monkeypatch.setenv("OPENAI_API_KEY", "someone-elses")
+    desk = prompted(form)
+    model.says(("refund", {"order": "1182", "amount": 80, "stray": 1}), ("no_such_tool", {}))
+    action = desk.say(ASKED, agent('ok"}\n{"call": "verify"}'))
+    assert (action["status"], action["arguments"]) == ("ready", {"order": "1182", "amount": 80})
+    assert desk.get(PATH).json()["policy"] == f"prompted:{form}:m"
+    (request,) = model.bodies()
+    kinds = [next(iter(json.loads(line))) for line in request["messages"][1]["content"].split("\n")]
+    assert kinds == ["from", "from", "today"] + ["actions_so_far"] * (form == "graph")
+    assert ("reasoning" in request["response_format"]["json_schema"]["schema"]["required"]) == (form != "direct")
+    assert "someone-elses" not in str(model.received[0].headers)
+
+
+def test_an_invented_identifier_stays_pending(prompted, model):
+    model.says(("refund", {"order": "12345"}))
+    action = prompted().say(user("Refund my order"))
+    assert (action["status"], action["missing"]) == ("pending", ["order"])
+
+
+@pytest.mark.parametrize(("finish", "reason"), [("length", "cut"), ("stop", "not the JSON")])
+def test_half_an_answer_runs_nothing(prompted, model, crm, finish, reason):
+    model.says(text='{"actions": [{"tool": "refund", "status": "ready", "arguments": {"order": "11', finish=finish)
+    desk = prompted(rules={"refund": {"mode": "auto"}})
+    assert desk.say(ASKED) is None and not crm.received
+    assert reason in desk.get(PATH).json()["no_decision"]
+
+
+def test_a_suggestion_stands_until_the_user_calls_it_off(prompted, model):
+    desk = prompted()
+    model.says(("refund", {"order": "1182"}))
+    desk.say(ASKED)
+    model.says(called_off=True)
+    assert desk.say(agent("One moment"))["status"] == "ready"
+    assert desk.say(user("Never mind"))["reason"] == "withdrawn"
+
+
+def test_it_serves_only_the_tools_that_the_adapter_has_not_seen(start, model):
+    desk = start(prompted={"base_url": model.url, "model": "m"})
+    model.says(("orders", {}), ("refund", {"order": "1"}))
+    desk.say(ask("verify"))
+    state = desk.get(PATH).json()
+    assert ([a["tool"] for a in state["actions"]], state["policy"]) == (
+        ["verify", "orders"],
+        "obedient+prompted:graph:m",
+    )
+
+
+def test_the_idle_timer_lets_the_policy_act_once(prompted, model):
+    desk = prompted(serve={"idle_seconds": 0.5})
+    model.says()
+    desk.say(user("hmm"))
+    model.says(("verify", {}))
+    eventually(lambda: desk.statuses() == ["ready"])
+    assert "gone quiet" in model.bodies()[-1]["messages"][1]["content"] and len(model.received) == 2

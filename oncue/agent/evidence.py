@@ -21,16 +21,26 @@ _TO_99 = rf"(?:(?:{_TENS})(?:[ -](?:{_UNITS}))?|{_SMALL})\b"
 _HUNDREDS = rf"(?:(?:{_TO_99} )?hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
 _IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
 _NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
+_DECIMAL_COMMA = re.compile(r"(?<![\d.,])\d+,\d\d?(?![\d,])")
+_SHORTEST_SPACED = 7  # a phone number may be written in groups, but "2 50" is not 250
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
-_RUN = re.compile(rf"\d+(?:\.\d+|,\d{{3}}(?!\d))*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
+_ONE_NUMBER = r"(?<!\d\.)\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?!\.?\d)"  # 1,200.50, but not 555.123.4567
+_RUN = re.compile(rf"{_ONE_NUMBER}|\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The strings, numbers and booleans inside a JSON value."""
+def is_identifier(key: str) -> bool:
+    """Whether a key in a result is data, as in {"ORD-1182": …}, and not the name of a field."""
+    return bool(re.search(r"\d\d|@", key))
+
+
+def leaves(value: Any, *, keys: bool = False) -> Iterator[Any]:
+    """The strings, numbers and booleans inside a JSON value and, if asked, the keys that are identifiers."""
+    if isinstance(value, dict) and keys:
+        yield from filter(is_identifier, value)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
+            yield from leaves(item, keys=keys)
     elif value is not None:
         yield value
 
@@ -57,7 +67,9 @@ class Passage:
         while start >= 0:
             first, last = self._edges[0].get(start), self._edges[1].get(start + len(wanted))
             if first is not None and last is not None:
-                return self.text[first:last]
+                found = self.text[first:last]
+                if found.isdigit() or not value.isdigit() or len(value) >= _SHORTEST_SPACED:
+                    return found
             start = self._squashed.rfind(wanted, 0, start + len(wanted) - 1)
         return self._numbers.get(abs(Decimal(value))) if _QUANTITY.fullmatch(value) else None
 
@@ -80,7 +92,10 @@ class Passage:
     def _numbers(self) -> dict[Decimal, str]:
         """Each number, in digits or in English words, with its spelling."""
         in_words = {Decimal(_count(phrase)): phrase for phrase in _IN_WORDS.findall(self.text)}
-        return in_words | {Decimal(digits.replace(",", "")): digits for digits in _NUMBER.findall(self.text)}
+        with_comma = {Decimal(digits.replace(",", ".")): digits for digits in _DECIMAL_COMMA.findall(self.text)}
+        return (
+            in_words | with_comma | {Decimal(digits.replace(",", "")): digits for digits in _NUMBER.findall(self.text)}
+        )
 
 
 class Mention(NamedTuple):
@@ -99,7 +114,7 @@ class Evidence:
             case Speech():
                 text = fact.text
             case Result():
-                text = "\n".join(map(str, leaves(parsed(fact.text))))
+                text = "\n".join(map(str, leaves(parsed(fact.text), keys=True)))
             case Call():
                 text = "\n".join(map(str, leaves(fact.arguments)))
             case _:

@@ -27,17 +27,30 @@ def ground(slot: Slot, value: Any, evidence: Evidence) -> Source | None:
 def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
     if isinstance(leaf, bool) or leaf == "":
         return _DERIVED
+    clock = CLOCK.match(leaf[11:]) if as_day(leaf) else None
+    if clock and clock[0].strip("0:") and not _hour_was_said(clock, evidence):  # 00:00 stands for the whole day
+        return None
     if mention := slot.mention(leaf, evidence):
         derived = mention.spelling.casefold() != str(leaf).casefold()
         return Source(kind="message", message=mention.passage.fact.message, derived=derived)
     if leaf in slot.listed or habitual(leaf, evidence) in slot.habit.known:
         return _DERIVED
     if clock := CLOCK.fullmatch(str(leaf)):
-        hour = int(clock[1])
-        named = (hour, hour % 12 or 12, hour % 12 + 1, "noon" if hour else "midnight")  # "quarter to five" is 4:45
-        return _DERIVED if any(map(evidence.find, named)) else None
+        return _DERIVED if _hour_was_said(clock, evidence) else None
     traced = all(map(evidence.find, _IDENTIFIER.findall(str(leaf))))
     return _DERIVED if slot.habit.composed and traced else None
+
+
+def _hour_was_said(clock: re.Match[str], evidence: Evidence) -> bool:
+    hour = int(clock[1])
+    named = (
+        clock[0],
+        hour,
+        hour % 12 or 12,
+        hour % 12 + 1,
+        "noon" if hour else "midnight",
+    )  # "quarter to five" is 4:45
+    return any(map(evidence.find, named))
 
 
 def habitual(leaf: Any, evidence: Evidence) -> str:

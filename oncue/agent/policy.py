@@ -16,6 +16,7 @@ from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
 
 _NEGLIGIBLE = 0.001
+_EARLIER_MESSAGES = 16
 
 
 class Policy:
@@ -62,16 +63,16 @@ class Policy:
         prompt = self._prompts.get(graph)
         if prompt is None or not prompt.evidence.leads_to(graph.facts):
             prompt = self._prompts[graph] = Prompt(self._renderer)
-        withdraw = await self._earlier_withdrawal(graph, prompt)
         await _catch_up(prompt, graph.facts)
+        withdraw = await self._earlier_withdrawal(graph, prompt)
 
         # Standing arguments are checked in the pass that decides: most have not changed, and one pass confirms that.
-        news = graph.undecided is not None or isinstance(graph.facts[-1], Result)
+        news = graph.undecided or isinstance(graph.facts[-1], Result)
         checked = [tool for tool in graph.open if news and tool in tools and self.knows(tool)]
         reading, filled = await self._read(graph, prompt, checked)
         scores = self._readout(reading.logits)
-        if graph.undecided == len(graph.facts) - 1:
-            withdraw = withdrawal(scores)
+        if len(graph.facts) - 1 in graph.undecided[-1:]:
+            withdraw = max(withdraw, withdrawal(scores))
         rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
@@ -89,11 +90,13 @@ class Policy:
         return Decision(record, candidates, withdrawn=withdraw >= self._calibration.withdraw)
 
     async def _earlier_withdrawal(self, graph: Graph, prompt: Prompt) -> float:
-        """A call-off is read at the user's own probe, even when more messages came in the same request."""
-        if not graph.open or graph.undecided is None or not len(prompt) <= graph.undecided < len(graph.facts) - 1:
-            return 0.0
-        await _catch_up(prompt, graph.facts[: graph.undecided + 1])
-        return withdrawal(self._readout((await self.engine.read(graph.id, prompt.tokens)).logits))
+        """A call-off is read at the user's own probe, even when more messages came before a decision."""
+        highest = 0.0
+        for index in graph.undecided[-_EARLIER_MESSAGES:] if graph.open else []:
+            if index < len(graph.facts) - 1:
+                reading = await self.engine.read(graph.id, prompt.through(index))
+                highest = max(highest, withdrawal(self._readout(reading.logits)))
+        return highest
 
     async def _read(
         self, graph: Graph, prompt: Prompt, tools: Sequence[str], reading: Reading | None = None

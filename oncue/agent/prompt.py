@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from oncue.agent.evidence import Evidence, parsed
+from oncue.agent.evidence import Evidence, is_identifier, parsed
 from oncue.agent.slots import Habit, Slot
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech
 from oncue.core.messages import Arguments
@@ -114,6 +114,7 @@ class Prompt:
         self.evidence = Evidence()
         self.tokens = [renderer.format.start]
         self._rendered: list[list[int]] = []
+        self._ends: list[tuple[list[int], int]] = []  # by fact: its page, and where it ends there
 
     def __len__(self) -> int:
         """How many facts it holds."""
@@ -126,8 +127,14 @@ class Prompt:
             self._turn_page()
         self.tokens += tokens
         self._rendered.append(tokens)
+        self._ends.append((self.tokens, len(self.tokens)))
         self.evidence.add(fact)
         return len(self.tokens) - len(tokens)
+
+    def through(self, index: int) -> list[int]:
+        """The prompt as it was just after the fact with this index."""
+        page, end = self._ends[index]
+        return page[:end]
 
     def _turn_page(self) -> None:
         """Keep the latest facts, behind a digest of the calls and identifiers that came before them."""
@@ -164,7 +171,9 @@ def shorten(result: str, limit: int) -> str:
 def _fields(value: Any, key: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict) and value:
         for name, item in value.items():
-            yield from _fields(item, " ".join(words(name)))
+            if is_identifier(name):
+                yield key, name
+            yield from _fields(item, key if is_identifier(name) else " ".join(words(name)))
     elif isinstance(value, list) and value:
         for item in value:
             yield from _fields(item, key)

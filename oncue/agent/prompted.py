@@ -70,12 +70,12 @@ class PromptedPolicy:
         for found in answer.actions:
             if found.tool in tools and found.tool not in graph.called_off:
                 candidates.setdefault(found.tool, _grounded(tools[found.tool], found, evidence))
-        if graph.undecided is None:  # the user has said nothing new, so a suggestion stands: no flicker
+        if not graph.undecided:  # the user has said nothing new, so a suggestion stands: no flicker
             for tool, action in graph.open.items():
                 if tool in tools and graph.spoken - graph.since[action.id] <= HORIZON:
                     candidates.setdefault(tool, Candidate.carry(action))
         chances = {tool: (float(one.ready), 0.0, float(not one.ready)) for tool, one in candidates.items()}
-        withdrawn = answer.called_off and graph.undecided is not None
+        withdrawn = answer.called_off and bool(graph.undecided)
         return Decision(Decided(policy=self.version, probabilities=chances, withdraw=withdrawn), candidates, withdrawn)
 
     def _messages(self, graph: Graph, tools: Catalog) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ Text goes unquoted, so that a copied value has the same tokens as its mention. D
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -31,13 +31,14 @@ class Habit(BaseModel):
     case: Literal["lower", "upper"] | None = None  # values are always in this case, however the user typed them
     known: list[str] = []  # values that recur without being said, such as codes and full names of cities
     composed: bool = False  # values are written afresh, like a summary
+    dates: bool = False  # values are always dates, whatever the schema says
     past: bool = False  # dates mostly lie before the conversation
     words: int = 1  # the usual length of a value
 
 
 _CONSTRAINTS = {"pattern", "format", "minLength", "maxLength", "const"}
 _BARE = re.compile(r'[^\s"](.*\S)?')
-_TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](Z|[+-][0-9]{2}:[0-9]{2})?"
+_TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[+-][0-9]{2}:[0-9]{2})?"
 _ONE_LINE_JSON = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 
 
@@ -78,7 +79,7 @@ class Slot:
             return "choice"
         if schema.get("type") != "string" or "enum" in schema:
             return "json"
-        if schema.get("format") in ("date", "date-time"):
+        if _is_date(schema) or self.habit.dates:
             return "date"
         return "json" if _CONSTRAINTS & schema.keys() else "text"
 
@@ -92,11 +93,11 @@ class Slot:
         if isinstance(value, Blank):
             return value.value
         if self.kind == "json" or not isinstance(value, str):
-            return json.dumps(self._in_schema_order(value, self.schema), ensure_ascii=False)
-        if self.kind == "date" and (day := as_day(value)):
-            mention = self.mention(value, evidence)
-            phrase = mention.spelling if mention else "today" if day == evidence.today else day.isoformat()
-            return f"{phrase} at {value[11:]}" if value[11:] else phrase
+            return json.dumps(
+                self._arrange(value, self.schema, lambda day: self._phrase(day, evidence)), ensure_ascii=False
+            )
+        if self.kind == "date" and as_day(value):
+            return self._phrase(value, evidence)
         if self.kind == "text" and self.habit.case:
             value = evidence.as_typed(value) or value
         return _bare(value)
@@ -106,16 +107,12 @@ class Slot:
         text = text.strip()
         if text in ("?", "-"):
             return self.blank
-        if self.kind == "json" or text == "null" or text.startswith('"'):
-            try:
-                return json.loads(text)
-            except ValueError:
-                return Blank.MISSING
-        if self.kind == "date":
-            phrase, _, time = text.partition(" at ")
-            day = evidence.resolve_day(phrase, past=self.habit.past)
-            return f"{day}T{time}".removesuffix("T") if day else Blank.MISSING
-        return text
+        try:
+            if self.kind == "json" or text == "null" or text.startswith('"'):
+                return self._arrange(json.loads(text), self.schema, lambda phrase: self._date(phrase, evidence))
+            return self._date(text, evidence) if self.kind == "date" else text
+        except ValueError:
+            return Blank.MISSING
 
     def in_usual_case(self, value: Any) -> Any:
         if self.kind == "text" and self.habit.case and isinstance(value, str):
@@ -127,27 +124,48 @@ class Slot:
         """A Lark grammar, in llguidance's dialect, of all that may follow `name:`."""
         root = self.tool.input_schema
         definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
-        schema = _closed(definitions | self.tool.parameters[self.name]) | {"x-guidance": _ONE_LINE_JSON}
+        schema = _for_decoding(definitions | self.tool.parameters[self.name]) | {"x-guidance": _ONE_LINE_JSON}
+        time = {"date": "", "date-time": _TIME}.get(self.schema.get("format", ""), f"({_TIME})?")
         options = {
             "text": [r'/[^\s"][^\r\n]*/', "whole"],
             "choice": [json.dumps(_bare(choice)) for choice in self.schema.get("enum", []) if isinstance(choice, str)],
-            "date": [f"/(?i:{dates.PHRASE}){_TIME if self.schema.get('format') == 'date-time' else ''}/"],
+            "date": [f"/(?i:{dates.PHRASE}){time}/"],
             "json": ["whole"],
         }[self.kind]
+        if "whole" not in options and not any(fault.path for fault in self.tool.faults({self.name: None})):
+            options.append('"null"')
         rules = [f'start: " " ({" | ".join(options)} | "{self.blank.value}") "\\n"']
         return "\n".join(rules + [f"whole: %json {json.dumps(schema)}"] * ("whole" in options))
 
-    def _in_schema_order(self, value: Any, schema: Schema) -> Any:
-        """The grammar fixes the order of an object's keys, so training must show the same order."""
+    def _phrase(self, value: str, evidence: Evidence) -> str:
+        if not (day := as_day(value)):
+            return value
+        mention = self.mention(value, evidence)
+        phrase = mention.spelling if mention else "today" if day == evidence.today else day.isoformat()
+        return f"{phrase} at {value[11:]}" if value[11:] else phrase
+
+    def _date(self, text: str, evidence: Evidence) -> str:
+        phrase, _, time = text.partition(" at ")
+        if not (day := evidence.resolve_day(phrase, past=self.habit.past)):
+            raise ValueError(text)
+        return f"{day}T{time}".removesuffix("T")
+
+    def _arrange(self, value: Any, schema: Schema, convert_date: Callable[[str], str]) -> Any:
+        """Convert the dates inside a value, and put its keys in the schema's order, which the grammar insists on."""
         schema = self.tool.resolve(schema)
         for option in schema.get("anyOf", []) + schema.get("oneOf", []) + schema.get("allOf", []):
             schema = self.tool.resolve(option) | schema
         if isinstance(value, list):
-            return [self._in_schema_order(item, schema.get("items", {})) for item in value]
+            return [self._arrange(item, schema.get("items", {}), convert_date) for item in value]
         if isinstance(value, dict):
             known = schema.get("properties", {})
-            return {k: self._in_schema_order(value[k], known.get(k, {})) for k in {**known, **value} if k in value}
-        return value
+            keys = (key for key in {**known, **value} if key in value)
+            return {key: self._arrange(value[key], known.get(key, {}), convert_date) for key in keys}
+        return convert_date(value) if isinstance(value, str) and _is_date(schema) else value
+
+
+def _is_date(schema: Schema) -> bool:
+    return schema.get("format") in ("date", "date-time")
 
 
 def as_day(value: Any) -> date | None:
@@ -173,13 +191,15 @@ def _bare(text: str) -> str:
     return text if plain else json.dumps(text, ensure_ascii=False)
 
 
-def _closed(schema: Any) -> Any:
-    """JSON Schema admits unlisted keys by default. The model should not invent any."""
+def _for_decoding(schema: Any) -> Any:
+    """JSON Schema admits unlisted keys by default. The model should not invent any, and writes dates as text."""
     if isinstance(schema, list):
-        return [_closed(item) for item in schema]
+        return [_for_decoding(item) for item in schema]
     if not isinstance(schema, dict) or "allOf" in schema:
         return schema
-    closed = {key: _closed(value) for key, value in schema.items()}
+    if _is_date(schema):
+        return {"type": schema.get("type", "string")}
+    closed = {key: _for_decoding(value) for key, value in schema.items()}
     return (
         {"additionalProperties": False} | closed
         if schema.get("type") == "object" and schema.get("properties")

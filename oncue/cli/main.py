@@ -56,9 +56,9 @@ def import_(
     for file in files:
         import_file(file, project.log, project.catalog, _warn, tally)
     print(f"{tally.added} added, {tally.extended} extended, {tally.unchanged} already stored, {tally.bad} bad.")
-    if tally.unknown_tools:
-        calls = ", ".join(f"{tool!r} ({count})" for tool, count in tally.unknown_tools.most_common(20))
-        _warn(f"These tools are called but are not in the catalog, so they will not be learned: {calls}")
+    if tally.unknown:
+        calls = ", ".join(f"{tool!r} ({count})" for tool, count in tally.unknown.most_common(20))
+        _warn(f"The catalog lacks these tools and parameters, so they will not be learned: {calls}")
     if not tally.added + tally.extended + tally.unchanged + tally.bad:
         raise InvalidInput(f"There are no conversations in {', '.join(map(str, files))}.")
     raise typer.Exit(bool(tally.bad))

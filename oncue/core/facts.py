@@ -42,13 +42,14 @@ class Rejection(_Fact):
 
 
 Fact = Speech | Call | Result | Rejection
+CallKey = tuple[str, tuple[tuple[str, str], ...]]
 
 
 def from_user(fact: Fact) -> bool:
     return isinstance(fact, Speech) and fact.role == "user"
 
 
-def call_key(tool: str, arguments: Arguments) -> tuple[str, tuple[tuple[str, str], ...]]:
+def call_key(tool: str, arguments: Arguments) -> CallKey:
     """Two calls are the same when they differ only in letter case, outer spaces or the order of keys."""
     return tool, tuple(sorted((name, str(_ordered(value)).strip().lower()) for name, value in arguments.items()))
 

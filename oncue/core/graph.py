@@ -3,6 +3,7 @@
 The fold is total. An event that the rules forbid changes nothing, so no order of events can break them.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -12,7 +13,7 @@ from oncue.core import events
 from oncue.core.actions import Action, Status
 from oncue.core.errors import Conflict, NotFound, OncueError
 from oncue.core.events import Event, Source
-from oncue.core.facts import Call, Fact, Rejection, Result, Speech, call_key, from_user
+from oncue.core.facts import Call, CallKey, Fact, Rejection, Result, Speech, call_key
 from oncue.core.messages import Message, ToolCall
 
 _QUIET = "The user has gone quiet."
@@ -24,13 +25,14 @@ class Run:
 
     approved: events.Approved
     dispatched: events.Dispatched | None = None
+    overtaken: bool = False  # since the approval, the user has written or someone has called this tool
 
 
 class _Awaited(NamedTuple):
     """A call that someone else makes, whose result may yet be reported."""
 
     tool: str
-    key: object
+    key: CallKey
     action: Action | None
     trusted: bool
 
@@ -45,10 +47,10 @@ class Graph:
     actions: dict[str, Action] = field(default_factory=dict)
     open: dict[str, Action] = field(default_factory=dict)  # by tool: a tool has one open action at most
     since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when its status or arguments last changed
-    refused: set[object] = field(default_factory=set)  # keys of calls that a person rejected or edited away
-    made: set[object] = field(default_factory=set)  # keys of calls that were approved or made, and did not fail
+    refused: set[CallKey] = field(default_factory=set)  # keys of calls that a person rejected or edited away
+    made: Counter[CallKey] = field(default_factory=Counter)  # calls that were approved or made, and did not fail
     completed: set[str] = field(default_factory=set)  # tools that Oncue, or a trusted caller, has seen succeed
-    failed: set[object] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
+    failed: set[CallKey] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
     hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
     runs: dict[str, Run] = field(default_factory=dict)  # by action, while it is running or unknown
     automatic: int = 0  # calls approved automatically since the user last spoke
@@ -60,7 +62,7 @@ class Graph:
     outcome: float | None = None
     step: int = 0
     spoken: int = 0
-    undecided: int | None = None  # index of the user's latest fact, if no decision has followed it
+    undecided: list[int] = field(default_factory=list)  # indexes of the user's facts that no decision has followed
     called_off: set[str] = field(default_factory=set)  # tools withdrawn since the user last spoke
     _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
@@ -81,7 +83,7 @@ class Graph:
                 self._close(action, "dismissed").reason = event.reason
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
             case events.Decided():
-                self.policy, self.no_decision, self.undecided = event.policy, None, None
+                self.policy, self.no_decision, self.undecided = event.policy, None, []
                 for action in self.open.values():
                     now, soon, coming = event.probabilities.get(action.tool, (0, 0, 0))
                     action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)
@@ -123,7 +125,7 @@ class Graph:
             return None
         if event.revision != action.revision:
             return Conflict(f"Revision {event.revision} is stale: the action is now at revision {action.revision}.")
-        if self.undecided is not None:
+        if self.undecided:
             return Conflict("The user has written since this action was proposed, and no decision has followed yet.")
         if action.status == "pending":
             return Conflict(f"The action is pending: it waits for {', '.join(action.missing) or 'its cue'}.")
@@ -153,13 +155,20 @@ class Graph:
         self.step += 1
         self.spoken += not message.tool_calls
         if message.role == "user":
-            self.undecided, self.called_off, self.automatic = len(self.facts), set(), 0
+            self.undecided.append(len(self.facts))
+            self.called_off, self.automatic = set(), 0
+        for id, run in self.runs.items():
+            by_hand = any(call.function.name == self.actions[id].tool for call in message.tool_calls or [])
+            run.overtaken |= by_hand or message.role == "user"
         place = self._place(day, reported=True)
         if message.text or not message.tool_calls:
             role: Any = "system" if message.role == "developer" else message.role
             self.facts.append(Speech(role=role, text=message.text, **place))
         for call in message.tool_calls or []:
             self._report(call, place, trusted)
+        for call in message.tool_calls or []:  # after all of them, since any one may be the standing call
+            if action := self.open.get(call.function.name):
+                self._close(action, "dismissed").reason = "replaced"
 
     def _rewind(self, keep: int) -> None:
         """Words can be taken back, and calls cannot: they stay among the facts, and are not made again."""
@@ -167,6 +176,7 @@ class Graph:
             for action in list(self.open.values()):
                 self._close(action, "dismissed").reason = "replaced"
         del self.messages[keep:]
+        unanswered = [self.facts[index] for index in self.undecided]
         self.facts = [
             fact if (fact.message or 0) < keep else replace(fact, message=None)
             for fact in self.facts
@@ -174,36 +184,40 @@ class Graph:
         ]
         self.told = {action: told for action, told in self.told.items() if told[0] <= keep}
         self.asked = None
-        if self.undecided is not None:
-            self.undecided = max((index for index, fact in enumerate(self.facts) if from_user(fact)), default=None)
+        self.undecided = [index for index, fact in enumerate(self.facts) if any(fact is one for one in unanswered)]
 
     def _report(self, call: ToolCall, place: dict[str, Any], trusted: bool) -> None:
         tool, arguments = call.function.name, call.function.parsed()
         key = call_key(tool, arguments)
-        self.made.add(key)
-        for earlier_id, earlier in self._awaited.items():
-            if earlier.action and earlier.action.status == "running" and (earlier.key == key or earlier_id == call.id):
-                earlier.action.status = "done"  # its approval already put the call among the facts
-                self._awaited[call.id] = self._awaited.pop(earlier_id)
-                return
+        approved = [one for one in self._awaited.values() if one.action and one.action.approved_by is not None]
+        same = [one for one in approved if one.action and one.action.id == call.id] + [
+            one
+            for one in reversed(approved)
+            if one.key == key and one.action and (trusted or one.action.status == "running")
+        ]
+        if same and (action := same[0].action):  # its approval already put the call among the facts
+            action.status = "done" if action.status == "running" else action.status
+            self._awaited[call.id] = same[0]
+            return
+        self.made[key] += 1
         self.facts.append(Call(tool=tool, arguments=arguments, **place))
         action = self.open.get(tool)
-        if action and not action.missing and call_key(tool, action.arguments) == key:
-            self._close(action, "done")
-        elif action:
-            self._close(action, "dismissed").reason = "replaced"
-            action = None
-        self._awaited[call.id] = _Awaited(tool, key, action, trusted)
+        matches = action and not action.missing and call_key(tool, action.arguments) == key
+        self._awaited[call.id] = _Awaited(
+            tool, key, self._close(action, "done") if action and matches else None, trusted
+        )
 
     def _settle(self, message: Message, trusted: bool) -> None:
-        if awaited := self._awaited.pop(message.tool_call_id, None):
-            trusted &= awaited.trusted
-            if trusted and message.is_error:
-                self.made.discard(awaited.key)
-            elif trusted:
+        """An untrusted result is shown, but proves nothing, and a trusted one can still replace it."""
+        awaited = self._awaited.get(message.tool_call_id)
+        if awaited and awaited.action:
+            awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
+        if awaited and trusted:
+            self._awaited = {id: other for id, other in self._awaited.items() if other is not awaited}
+            if message.is_error:
+                self.made -= Counter([awaited.key])
+            elif awaited.trusted:
                 self.completed.add(awaited.tool)
-            if awaited.action:
-                awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
 
     def _finish(self, event: events.Finished, day: date | None) -> None:
         action = self.actions[event.action]
@@ -214,7 +228,7 @@ class Graph:
         if event.status == "done":
             self.completed.add(action.tool)
         else:
-            self.made.discard(call_key(action.tool, action.arguments))
+            self.made -= Counter([call_key(action.tool, action.arguments)])
             self.failed.add(call_key(action.tool, action.arguments))
         self.facts.append(
             Result(text=event.result, failed=event.status == "failed", **self._place(day, reported=False))
@@ -261,7 +275,7 @@ class Graph:
             action.arguments = event.arguments
             action.revision += 1
         key = call_key(action.tool, action.arguments)
-        self.made.add(key)
+        self.made[key] += 1
         action.approved_by = event.by
         self.automatic += event.automatic
         if event.queued:

@@ -38,6 +38,7 @@ def _as_text(value: Any) -> Any:
 
 Moment = Annotated[datetime, AfterValidator(_zoned)]
 Name = Annotated[str, Field(min_length=1, max_length=200), BeforeValidator(_as_text)]
+CallId = Annotated[Name | None, BeforeValidator(lambda id: None if id == "" else id)]
 JsonObject = Annotated[dict[str, JsonValue], BeforeValidator(storable)]
 
 
@@ -68,7 +69,7 @@ class Function(BaseModel):
 
 
 class ToolCall(BaseModel):
-    id: Name | None = None
+    id: CallId = None
     type: Literal["function"] = "function"
     function: Function
 
@@ -81,7 +82,7 @@ class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[dict[str, JsonValue]] | None = None
     tool_calls: list[ToolCall] | None = None
-    tool_call_id: Name | None = None
+    tool_call_id: CallId = None
     is_error: bool | None = Field(None, description="On a `tool` message: the call failed.")
 
     @model_validator(mode="before")

@@ -51,6 +51,7 @@ class Usage:
         habit = Habit(
             known=sorted(known),
             composed=fresh > 0.4 * len(self.values),
+            dates=all(map(as_day, self.values)),
             past=sum(days < 0 for days in self.days_ahead) > len(self.days_ahead) / 2,
             words=mode([len(spelling.split()) for _, spelling in self.said] or [1]),
         )

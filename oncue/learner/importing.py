@@ -59,7 +59,7 @@ class Tally:
     extended: int = 0
     unchanged: int = 0
     bad: int = 0
-    unknown_tools: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)  # tools and parameters that the catalog lacks
 
 
 def read_rows(path: Path, complain: Complain) -> Iterator[Row]:
@@ -105,6 +105,8 @@ def import_file(path: Path, log: EventLog, catalog: Catalog, complain: Complain,
         old = [event for event in stored if isinstance(event, Posted)]
         if any(_content(a.message) != _content(b.message) for a, b in zip(old, new, strict=False)):
             bad(f"{place}: a different conversation is already stored as {name!r}; give this one another id")
+        elif old and transcript.started_at and not old[0].at:
+            bad(f"{place}: {name!r} is already stored without started_at; erase it first, or import into a new project")
         elif len(new) <= len(old):
             tally.unchanged += 1
         else:
@@ -112,8 +114,13 @@ def import_file(path: Path, log: EventLog, catalog: Catalog, complain: Complain,
             size += len(new) - len(old)
             tally.extended += bool(stored)
             tally.added += not stored
-            called = (call.function.name for event in new[len(old) :] for call in event.message.tool_calls or [])
-            tally.unknown_tools.update(tool for tool in called if tool not in catalog)
+            for call in (call.function for event in new[len(old) :] for call in event.message.tool_calls or []):
+                if call.name in catalog:
+                    tally.unknown.update(
+                        f"{call.name}.{name}" for name in call.parsed() if name not in catalog[call.name].parameters
+                    )
+                else:
+                    tally.unknown[call.name] += 1
     log.append(*batch.values())
 
 

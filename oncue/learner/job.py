@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from oncue.agent.embedded.network import load_network
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput, NotFound, Unavailable
-from oncue.core.events import Approved, Posted, Rewound
+from oncue.core.events import Posted
 from oncue.core.facts import Call
 from oncue.learner.calibration import calibrate, observe
 from oncue.learner.curriculum import Curriculum
@@ -43,7 +43,7 @@ def learn(project: Project, report: Report) -> Outcome:
 def _learn(project: Project, run: Path, report: Report) -> Outcome:
     plan, judged = Plan.draw_up(project), project.state / "last-run"
     earlier = Plan.load(run / "plan.json")
-    if earlier and earlier.can_resume(plan):
+    if earlier and earlier.can_resume(plan, project):
         plan = earlier
     else:
         shutil.rmtree(run, ignore_errors=True)
@@ -109,13 +109,8 @@ def _train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
 
 def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outcome:
     """A candidate replaces the incumbent unless it is worse on the gate's conversations."""
-    # Where a person approved a suggestion, the call is the incumbent's own, and would flatter it.
-    unaided = (
-        log
-        for log in map(project.log.read, plan.splits["gate"])
-        if not any(isinstance(e, Approved | Rewound) for e in log)
-    )
-    logs = [posted for log in unaided if (posted := [event for event in log if isinstance(event, Posted)])]
+    stored = map(project.log.read, plan.splits["gate"])
+    logs = [posted for log in stored if (posted := [event for event in log if isinstance(event, Posted)])]
 
     def judge(version: str) -> dict[str, Any]:
         return evaluate(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), ""))

@@ -7,16 +7,15 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from oncue.core.events import Approved, Event, Posted
-from oncue.core.facts import Call, Fact
+from oncue.core.events import Approved, Event, Posted, Rewound
+from oncue.core.facts import Fact
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings
 from oncue.learner.splits import Split, split_of
 from oncue.storage.project import Project
 from oncue.tools.catalog import catalog_hash
 
-_MOST_CONVERSATIONS = 30_000  # the latest are held in memory; older ones are left out
-_MOST_HELD_OUT = 300  # in each of calibration and the gate
+_MOST: dict[Split, int] = {"train": 30_000, "calibration": 300, "gate": 300}  # the latest; all are held in memory
 
 
 class Plan(BaseModel):
@@ -28,17 +27,12 @@ class Plan(BaseModel):
     @classmethod
     def draw_up(cls, project: Project) -> Self:
         splits: dict[Split, dict[str, int]] = {"train": {}, "calibration": {}, "gate": {}}
-        for entry in project.log.learnable(_MOST_CONVERSATIONS):
+        for entry in project.log.learnable():
             split = split_of(entry.id, entry.customer)
-            if split != "train" and len(splits[split]) == _MOST_HELD_OUT:
-                continue
-            log = project.log.read(entry.id)
-            facts = fold(entry.id, log).facts
-            if any(map(_is_no_reference, log)):
-                continue
-            # Live traffic without any call may come from a client that never reports them, so it proves nothing.
-            if entry.imported or any(isinstance(fact, Call) for fact in facts):
-                splits[split][entry.id] = len(facts)
+            if len(splits[split]) < _MOST[split]:
+                log = project.log.read(entry.id)
+                if _is_usable(log, split, imported=entry.imported):
+                    splits[split][entry.id] = len(fold(entry.id, log).facts)
         return cls(
             model=project.settings.model.name,
             catalog=catalog_hash(project.catalog.values()),
@@ -53,10 +47,10 @@ class Plan(BaseModel):
         except (FileNotFoundError, ValueError):
             return None
 
-    def can_resume(self, current: Self) -> bool:
+    def can_resume(self, current: Self, project: Project) -> bool:
         """Whether nothing has changed since this plan, except that there is more data."""
         same = self.model_dump(exclude={"splits"}) == current.model_dump(exclude={"splits"})
-        return same and self.splits["train"].keys() <= current.splits["train"].keys()
+        return same and self.splits["train"].keys() <= {entry.id for entry in project.log.learnable()}
 
     @property
     def digest(self) -> str:
@@ -68,7 +62,14 @@ class Plan(BaseModel):
                 yield facts
 
 
-def _is_no_reference(event: Event) -> bool:
-    """A call that no person chose: Oncue's own automatic one, or one that a chat client merely says was made."""
-    claimed = isinstance(event, Posted) and not event.trusted and bool(event.message.tool_calls)
-    return claimed or (isinstance(event, Approved) and event.automatic)
+def _is_usable(log: list[Event], split: Split, *, imported: bool) -> bool:
+    approvals = [event for event in log if isinstance(event, Approved)]
+    reports = [event for event in log if isinstance(event, Posted) and event.message.tool_calls]
+    # No person is known to have chosen an automatic call, or one that a chat client merely says was made.
+    if any(approval.automatic for approval in approvals) or not all(report.trusted for report in reports):
+        return False
+    # An approved call is the incumbent's own, and would flatter it. A history that was taken back cannot be replayed.
+    if split == "gate" and (approvals or any(isinstance(event, Rewound) for event in log)):
+        return False
+    # Live traffic without any call may come from a client that never reports them, so it proves nothing.
+    return imported or bool(approvals or reports)

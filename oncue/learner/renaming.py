@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 from string import ascii_lowercase, digits
@@ -53,15 +53,17 @@ class Renamer:
                     old = str(leaf).lower()
                     typed = None if old in seen or len(old) < 2 else evidence.as_typed(old)
                     seen.add(old)
-                    if typed and (new := self.fresh(slot, typed if isinstance(leaf, str) else leaf, rng)):
+                    swappable = typed and any(
+                        map(_whole([old]).search, (passage.text for passage in evidence.passages))
+                    )
+                    if swappable and (new := self.fresh(slot, typed if isinstance(leaf, str) else leaf, rng)):
                         swaps[old] = new
                         # "Thanks, Chloe" must follow "Chloe Zhang".
                         pairs = zip(old.title().split(), new.split(), strict=False)
                         swaps |= {word: fresh for word, fresh in pairs if len(word) > 3 and " " in old}
         if not swaps:
             return list(facts)
-        options = (f"(?i:{re.escape(old)})" if old == old.lower() else re.escape(old) for old in sorted(swaps, key=len))
-        pattern = re.compile(rf"(?<![\w.:/-])(?:{'|'.join(reversed(list(options)))})(?!\w|[.:/,-]\d)")
+        pattern = _whole(swaps)
 
         def swap(match: re.Match[str]) -> str:
             new = swaps.get(match[0].lower()) or swaps.get(match[0], match[0])
@@ -115,3 +117,9 @@ class Renamer:
             return letters.upper() if old.isupper() else letters
 
         return re.sub("[0-9]+|[A-Za-z]+", run, text)
+
+
+def _whole(texts: Iterable[str]) -> re.Pattern[str]:
+    """Finds any of these, but not inside a longer word, number or date. A text in lower case matches any case."""
+    options = (f"(?i:{re.escape(t)})" if t == t.lower() else re.escape(t) for t in sorted(texts, key=len, reverse=True))
+    return re.compile(rf"(?<!\w)(?<!\d[.:/,-])(?:{'|'.join(options)})(?!\w|[.:/,-]\d)")

@@ -68,12 +68,13 @@ class SecondThoughts:
             return None
         old, mention = rng.choice(said)
         new, spelling = self._alternative(slot, old, mention.spelling, evidence.today, rng)
-        if str(new).casefold() == str(old).casefold():
+        corrected = _replaced(value, old, new)
+        if str(new).casefold() == str(old).casefold() or any(f.path for f in slot.tool.faults({slot.name: corrected})):
             return None
         name = words(slot.name) or [slot.name]
         template = " ".join(rng.choice(part) for part in (_OPENERS, _ADMISSIONS, _CORRECTIONS)) + rng.choice(_CLOSERS)
         fields = {"new": spelling, "old": mention.spelling, "name": " ".join(rng.choice([name, name, name[-1:]]))}
-        return Correction(_typed(template, rng).format_map(fields), _replaced(value, old, new))
+        return Correction(_typed(template, rng).format_map(fields), corrected)
 
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
@@ -89,7 +90,7 @@ class SecondThoughts:
 
     def _alternative(self, slot: Slot, old: Any, spelling: str, today: date | None, rng: Random) -> tuple[Any, str]:
         if day := as_day(old):
-            other = day + timedelta(rng.randint(1, 40))
+            other = min(day, _LAST_DAY) + timedelta(rng.randint(1, 40))
             ordinal = f"{other.day}{'th' if other.day % 10 > 3 or other.day // 10 == 1 else _ORDINALS[other.day % 10]}"
             near = ["tomorrow", f"{other:%A}", f"next {other:%A}", f"{other:%B} {other.day}", f"{other:%B} {ordinal}"]
             phrase = rng.choice([other.isoformat(), f"{other:%B} {other.day}, {other.year}", *near * 2 * bool(today)])
@@ -104,10 +105,17 @@ class SecondThoughts:
             fresh = _slip(spelling, fresh, rng)
         if fresh:
             return fresh if isinstance(old, str) else parsed(fresh), fresh
-        usage = self._usage.get((slot.tool.name, slot.name))
-        return rng.choice(usage.said) if usage and usage.said and not isinstance(old, bool) else (old, spelling)
+        # A compound parameter's values are pooled, so keep to those of the same sort.
+        usage = self._usage.get((slot.tool.name, slot.name), Usage())
+        alike = [
+            one
+            for one in usage.said[-200:]
+            if type(one[0]) is type(old) and (one[0] in slot.listed) == (old in slot.listed)
+        ]
+        return rng.choice(alike) if alike and not isinstance(old, bool) else (old, spelling)
 
 
+_LAST_DAY = date(2099, 1, 1)  # logs write "never" as 9999-12-31
 _ORDINALS = ("th", "st", "nd", "rd")
 
 

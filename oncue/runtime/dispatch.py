@@ -97,6 +97,8 @@ class Dispatcher:
         action = graph.actions[run.approved.action]
         if now() - (run.approved.at or now()) > _LONGEST_QUEUE:
             raise Conflict("It waited too long after its approval.")
+        if run.overtaken:
+            raise Conflict("The conversation moved on between its approval and its turn to be sent.")
         if run.approved.automatic and await asyncio.to_thread(self._decider.pause.is_on):
             raise Conflict("Automatic calls are paused.")
         try:
@@ -105,7 +107,7 @@ class Dispatcher:
             return False
         if self._toolbox.offers[action.tool].invoke is None:
             raise Conflict(f"Oncue no longer runs {action.tool}.")
-        return graph.undecided is None
+        return True
 
     async def _finish(self, conversation: str, intent: Dispatched, ending: Ending) -> None:
         """The outcome is committed before the policy sees it, so that a crash while deciding cannot lose it."""

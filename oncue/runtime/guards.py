@@ -1,6 +1,6 @@
 """Code, not prompt, decides what may be shown and what may run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from jsonschema import Draft202012Validator
@@ -10,7 +10,7 @@ from oncue.agent.evidence import parsed
 from oncue.core.actions import Action
 from oncue.core.errors import Conflict, InvalidInput, Unavailable
 from oncue.core.events import Dismissed, Proposed, Source
-from oncue.core.facts import call_key
+from oncue.core.facts import CallKey, call_key
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 from oncue.tools.catalog import Catalog
@@ -72,9 +72,10 @@ class Guards:
 
     def may_run_unasked(self, graph: Graph, action: Action) -> bool:
         """A call that failed, or that may not be repeated, is left for a person to approve."""
-        key = call_key(action.tool, action.arguments)
-        fresh = key not in graph.failed and (key not in graph.made or self._toolbox.is_repeatable(action.tool))
-        return action.status == "ready" and self._toolbox.rule(action.tool).mode == "auto" and fresh
+        if action.status != "ready" or self._toolbox.rule(action.tool).mode != "auto":
+            return False
+        ruled_out = graph.failed if self._toolbox.is_repeatable(action.tool) else graph.failed | graph.made.keys()
+        return not self._is_among(action.tool, action.arguments, ruled_out)
 
     def _in_use(self, tool: str) -> bool:
         return tool in self._toolbox.offers and self._toolbox.rule(tool).mode != "off"
@@ -139,10 +140,16 @@ class Guards:
 
     def _is_spent(self, graph: Graph, new: Proposed) -> bool:
         """No nagging: a call that a person refused, or a write that was made, is not proposed again."""
-        key = call_key(new.tool, new.arguments)
         under_way = (call_key(graph.actions[run].tool, graph.actions[run].arguments) for run in graph.runs)
-        written = key in graph.made and not self._toolbox.offers[new.tool].tool.read_only
-        return key in graph.refused or written or key in under_way
+        written = () if self._toolbox.offers[new.tool].tool.read_only else graph.made
+        return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *written])
+
+    def _is_among(self, tool: str, arguments: Arguments, calls: Iterable[CallKey]) -> bool:
+        """Giving an argument its default value is the same as leaving it out."""
+        parameters = self._toolbox.offers[tool].tool.parameters
+        defaults = {name: schema["default"] for name, schema in parameters.items() if "default" in schema}
+        implied, given = (set(call_key(tool, values)[1]) for values in (defaults, arguments))
+        return any(name == tool and set(values) - implied == given - implied for name, values in calls)
 
 
 def _expired(action: Action, at: datetime) -> bool:

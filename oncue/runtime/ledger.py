@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from weakref import WeakValueDictionary
@@ -49,10 +50,10 @@ class Ledger:
         """The graph that is returned may change at the caller's next `await`."""
         async with self._lock(conversation):
             # Out of the cache until it is committed: after any failure, the next change starts from the log.
-            graph = self._graphs.pop(conversation, None) or await self.read(conversation)
-            try:
-                await self._commit(graph, edit)
-            except (Conflict, NotFound):  # another process may have moved it on
+            graph, stored = self._graphs.pop(conversation, None) or await self.read(conversation), False
+            with suppress(Conflict, NotFound):
+                stored = await self._commit(graph, edit)
+            if not stored:  # only a commit proves that no other process had moved it on
                 await self._commit(graph := await self.read(conversation), edit)
             self._graphs[conversation] = graph
             if len(self._graphs) > _CACHED_GRAPHS:
@@ -84,7 +85,7 @@ class Ledger:
         if signal := self._signals.pop(conversation, None):
             signal.set()
 
-    async def _commit(self, graph: Graph, edit: Edit) -> None:
+    async def _commit(self, graph: Graph, edit: Edit) -> bool:
         draft, after = Draft(graph), graph.length
         before = shown_actions(graph) if self._webhooks else []
         await edit(draft)
@@ -97,6 +98,7 @@ class Ledger:
             self._announce(graph.id)
             for event in draft.events:
                 EVENTS.labels(event.kind).inc()
+        return bool(draft.events)
 
 
 def now() -> datetime:

@@ -93,15 +93,12 @@ class EventLog:
             found: str | None = connection.scalar(query)
             return found
 
-    def learnable(self, limit: int) -> list[Entry]:
-        """The latest conversations that may be learned from."""
+    def learnable(self) -> list[Entry]:
+        """The conversations that may be learned from, latest first."""
         table = conversations.c
         query = select(table.id, table.customer, table.imported).where(table.learn)
         with self._database.reading() as connection:
-            return [
-                Entry(*row)
-                for row in connection.execute(query.order_by(table.created_at.desc(), table.id).limit(limit))
-            ]
+            return [Entry(*row) for row in connection.execute(query.order_by(table.created_at.desc(), table.id))]
 
     def unfinished(self) -> list[tuple[str, str]]:
         """The conversation and action of each queued call that has no outcome yet."""
@@ -110,7 +107,10 @@ class EventLog:
 
     def erase(self, conversation: str) -> bool:
         with self._database.writing() as connection:
-            return connection.execute(delete(conversations).where(conversations.c.id == conversation)).rowcount > 0
+            found = connection.execute(delete(conversations).where(conversations.c.id == conversation)).rowcount > 0
+        with self._database.reading() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # or the text would linger in that file
+        return found
 
     def check(self) -> None:
         """Raise `Unavailable` unless the log can be written."""

@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
@@ -21,6 +22,14 @@ from oncue.tools.documents import read_document
 
 Schema = dict[str, Any]
 
+_FORMATS = FormatChecker()
+
+
+@_FORMATS.checks("date-time", raises=ValueError)
+def _is_date_time(value: object) -> bool:
+    """ISO 8601, since many tools take a local time with no offset."""
+    return not isinstance(value, str) or bool(datetime.fromisoformat(value))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
@@ -32,24 +41,31 @@ class Tool:
     @cached_property
     def parameters(self) -> dict[str, Schema]:
         """Each parameter's schema, with a top-level reference followed."""
-        root = self.resolve(self.input_schema)
-        declared = dict.fromkeys(root.get("required", []), True) | root.get("properties", {})
-        return {name: self.resolve(declared[name]) for name in {**root.get("properties", {}), **declared}}
+        parts = list(self._parts(self.input_schema, ("allOf", "anyOf", "oneOf")))
+        declared = {name: schema for part in parts for name, schema in part.get("properties", {}).items()}
+        undeclared = {name: True for part in parts for name in part.get("required", []) if name not in declared}
+        return {name: self.resolve(schema) for name, schema in (declared | undeclared).items()}
 
     @cached_property
     def required(self) -> frozenset[str]:
-        return frozenset(self.resolve(self.input_schema).get("required", []))
+        parts = self._parts(self.input_schema, ("allOf",))
+        return frozenset(name for part in parts for name in part.get("required", []))
 
     @cached_property
     def _validator(self) -> Validator:
         kind = _dialect(self.input_schema)
-        return kind(self.input_schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
+        return kind(self.input_schema, registry=Registry(), format_checker=_FORMATS)
 
     def faults(self, arguments: Arguments) -> list[ValidationError]:
         return list(self._validator.iter_errors(arguments))
 
     def resolve(self, schema: Schema | bool) -> Schema:
         return follow(self.input_schema, schema)
+
+    def _parts(self, schema: Schema, keywords: tuple[str, ...], depth: int = 0) -> Iterator[Schema]:
+        yield (schema := self.resolve(schema))
+        for part in (part for keyword in keywords for part in schema.get(keyword, []) if depth < 8):
+            yield from self._parts(part, keywords, depth + 1)
 
 
 Catalog = dict[str, Tool]

@@ -97,3 +97,19 @@ def test_an_edit_that_breaks_the_schema_is_refused(act, refund, edit):
 def test_a_failed_write_may_be_proposed_again(post, refund):
     state = post(call("refund", **refund["arguments"]), result("timeout", is_error=True))
     assert statuses(state) == ["failed", "ready"]
+
+
+@pytest.mark.parametrize("engine_fails", [False, True])
+def test_a_call_off_is_heard_although_more_messages_came_before_a_decision(
+    engine, post, refund, renderer, engine_fails
+):
+    async def read(conversation, tokens, forms=(), plain=engine.read):
+        engine.withdraw = renderer.decode(tokens).endswith("never mind\n")
+        return await plain(conversation, tokens, forms)
+
+    engine.read, messages = read, [user("never mind"), user("thanks")]
+    if engine_fails:
+        engine.error = MemoryError()
+        post(messages.pop(0))
+        engine.error = None
+    assert post(*messages)["actions"][0]["reason"] == "withdrawn"

@@ -45,4 +45,5 @@ def test_a_huge_message_keeps_both_ends(renderer):
 def test_a_result_drops_what_an_earlier_row_said():
     rows = '[{"orderId": "1", "state": "sent"}, {"orderId": "2", "state": "sent"}]'
     assert shorten(rows, 100) == "order id: 1, state: sent, 2"
+    assert shorten('{"ORD-1182": {"state": "sent"}}', 100) == "ORD-1182, state: sent"
     assert shorten("[]", 100) == "none"

@@ -43,6 +43,9 @@ def evidence_of(text, at="2027-03-03T10:00:00Z"):
         ({"type": "string", "pattern": "^[A-Z][0-9]$"}, "K1", '"K1"', '"k1"'),
         ({"type": "string", "enum": ["next day", "slow"]}, "next day", "next day", "fast"),
         ({"type": "integer", "maximum": 9}, 7, "7", "10"),
+        ({"anyOf": [{"type": "string", "enum": ["a"]}, {"type": "null"}]}, None, "null", "b"),
+        ({"type": ["string", "null"], "format": "date"}, None, "null", "b"),
+        ({"type": "array", "items": {"type": "string", "format": "date"}}, ["2027-03-12"], '["Next Friday"]', "[1]"),
         ({"type": "number"}, -2.5, "-2.5", "two"),
         ({"type": "boolean"}, True, "true", "yes"),
         ({"type": "string", "format": "date"}, "2027-03-12", "Next Friday", "whenever"),
@@ -72,3 +75,7 @@ def test_tomorrow_does_not_move_at_midnight():
     evidence = evidence_of("tomorrow", at="2027-03-03T23:59:00-08:00")
     evidence.add(graph_of(user("yes"), at="2027-03-04T00:01:00-08:00").facts[0])
     assert slot_for({"type": "string", "format": "date"}).read("tomorrow", evidence) == "2027-03-04"
+
+
+def test_a_parameter_that_always_held_dates_is_read_as_one():
+    assert slot_for(TEXT, dates=True).read("tomorrow", evidence_of("tomorrow")) == "2027-03-04"

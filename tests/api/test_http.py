@@ -75,9 +75,10 @@ def test_an_outcome_needs_a_conversation_and_a_score_in_range(client, post):
     assert client.post("/v1/conversations/c/outcome", json={"score": 0.5}).json()["outcome"] == 0.5
 
 
-def test_an_erased_conversation_is_gone_and_its_id_starts_afresh(client, post, engine, renderer):
+def test_an_erased_conversation_is_gone_and_its_id_starts_afresh(client, post, engine, renderer, project):
     post(user("secret"))
     assert client.delete("/v1/conversations/c").status_code == 204
+    assert not any(b"secret" in path.read_bytes() for path in project.state.iterdir())
     problem(client.delete("/v1/conversations/c"), 404)
     post(user("hello"))
     assert client.get("/v1/conversations/c").json()["messages"] == [user("hello")]

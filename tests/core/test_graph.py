@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oncue.core import events
-from oncue.core.facts import Call
+from oncue.core.facts import Call, call_key
 from oncue.core.graph import Graph, fold
-from tests.shop import agent, call, result, user
+from tests.shop import agent, call, graph_of, result, user
 
 ids = st.sampled_from(["a", "b", "c"])
 tools = st.sampled_from(["refund", "lookup"])
@@ -40,7 +40,7 @@ NEXT = {
     "running": {"running", "done", "failed", "unknown"},
     "unknown": {"unknown", "done", "failed"},
     "done": {"done", "failed"},  # a reported call may be followed by an error result
-    "failed": {"failed"},
+    "failed": {"failed", "done"},  # a trusted result replaces an untrusted one
     "dismissed": {"dismissed"},
 }
 
@@ -94,3 +94,23 @@ def test_an_approved_call_is_one_fact_even_when_it_is_also_reported():
     graph = fold("c", [proposed(n=1), events.Approved(action="a", revision=1), *reports])
     assert sum(isinstance(fact, Call) for fact in graph.facts) == 1
     assert graph.actions["a"].status == "failed"
+
+
+def test_a_failed_repeat_does_not_erase_the_call_that_succeeded():
+    graph = graph_of(call("refund", n=1), result(), call("refund", n=1), result(is_error=True))
+    assert list(graph.made) == [call_key("refund", {"n": 1})]
+
+
+def test_any_of_several_parallel_calls_can_complete_the_action():
+    both = call("refund", n=1) | {
+        "tool_calls": call("refund", n=1)["tool_calls"] + call("refund", "c2", n=2)["tool_calls"]
+    }
+    assert fold("c", [proposed(n=2), events.Posted(message=both)]).actions["a"].status == "done"
+
+
+def test_a_trusted_result_replaces_a_made_up_one():
+    made_up = events.Posted(message=result("paid", id="a"), trusted=False)
+    graph = fold("c", [proposed(n=1), events.Approved(action="a", revision=1), made_up])
+    assert not graph.completed
+    graph.apply(events.Posted(message=result("declined", id="a", is_error=True)))
+    assert (graph.actions["a"].status, graph.actions["a"].result) == ("failed", "declined")

@@ -51,3 +51,10 @@ def test_renaming_changes_every_mention_alike(curriculum):
     assert name != "Ada Stone" and order != "1182"
     assert first.text == f"I'm {name.upper()}, order {order}"
     assert (thanks.text, found.text) == (f"Thanks, {name.split()[1]}", f'{{"order": {order}}}')
+
+
+def test_a_value_is_renamed_only_if_its_mention_is(curriculum):
+    facts = graph_of(user("refund $65.00 on order:70413"), call("refund", order_id="70413", amount=65)).facts
+    said, refund = curriculum._renamer.rename(facts, Random(0))
+    assert said.text == f"refund $65.00 on order:{refund.arguments['order_id']}" != facts[0].text
+    assert refund.arguments["amount"] == 65

@@ -51,5 +51,8 @@ def test_a_file_saved_on_windows_is_the_same_file(load, encoding):
     assert load(saved.encode(encoding)) == (Tally(unchanged=2), [])
 
 
-def test_calls_of_unknown_tools_are_counted(load):
-    assert load([{"messages": [user("hi"), call("Refund")]}])[0].unknown_tools == {"Refund": 1}
+def test_unknown_tools_and_parameters_are_counted(load):
+    assert load([{"messages": [user("hi"), call("Refund", id=""), call("refund", orderId=1)]}])[0].unknown == {
+        "Refund": 1,
+        "refund.orderId": 1,
+    }

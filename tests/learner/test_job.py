@@ -8,10 +8,12 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from oncue.core.errors import Conflict, InvalidInput
-from oncue.learner import job, warm_start
+from oncue.core.events import Posted
+from oncue.learner import job, plan, warm_start
 from oncue.learner.importing import Tally, import_file
 from oncue.runtime.serving import Serving
-from tests.shop import write_conversations
+from oncue.storage.log import Addition
+from tests.shop import user, write_conversations
 
 
 def quietly(*_):
@@ -93,3 +95,10 @@ def test_nothing_to_learn_and_a_second_learner_are_clear_errors(project):
         job.learn(project, quietly)
     with FileLock(project.state / "learn.lock"), pytest.raises(Conflict, match="Another"):
         job.learn(project, quietly)
+
+
+def test_unusable_live_traffic_crowds_nothing_out(stocked, monkeypatch):
+    monkeypatch.setattr(plan, "_MOST", {"train": 20, "calibration": 2, "gate": 2})
+    before = plan.Plan.draw_up(stocked)
+    stocked.log.append(*(Addition(f"live {number}", 0, [Posted(message=user("hi"))]) for number in range(200)))
+    assert plan.Plan.draw_up(stocked) == before and len(before.splits["gate"]) == 2

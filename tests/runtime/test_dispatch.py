@@ -6,7 +6,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from oncue.core.events import Approved
+from oncue.core.events import Approved, Posted
 from oncue.runtime.ledger import now
 from oncue.storage.log import Addition
 from tests.crashes import killable
@@ -144,3 +144,13 @@ def test_a_secret_reaches_the_tool_and_no_event_and_results_are_cut(start, crm, 
     assert crm.received[0].headers["Authorization"] == "Bearer s3cret/t0ken"
     assert text.count("[secret]") == 3 and text.endswith("x [cut]") and len(text) < 110
     assert "t0ken" not in repr(desk.runtime.project.log.read("c"))
+
+
+@pytest.mark.parametrize("meanwhile", [user("stop"), call("refund", order="1182", amount=80)])
+def test_a_queued_call_is_not_sent_once_the_conversation_has_moved_on(start, crm, meanwhile):
+    desk = start()
+    action, log = desk.say(REFUND), desk.runtime.project.log
+    late = [Approved(at=now(), action=action["id"], revision=1, queued=True), Posted(message=meanwhile)]
+    log.append(Addition("c", len(log.read("c")), late))
+    eventually(lambda: desk.statuses()[0] == "failed")
+    assert not crm.received

@@ -88,4 +88,4 @@ def test_learn_false_holds_for_good(runtime, project):
     for turn in (say("a"), say("b", learn=False), say("c")):
         asyncio.run(conversations.post(ADMIN, "c", turn))
     asyncio.run(conversations.post(ADMIN, "other", say("a")))
-    assert [entry.id for entry in project.log.learnable(10)] == ["other"]
+    assert [entry.id for entry in project.log.learnable()] == ["other"]

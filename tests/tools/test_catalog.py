@@ -48,3 +48,10 @@ def test_every_form_gives_the_same_tool(tmp_path, document, name, dump, encoding
 def test_a_bad_catalog_names_the_cause(tmp_path, document, message):
     with pytest.raises(InvalidInput, match=message):
         read(tmp_path, document)
+
+
+def test_parameters_are_found_in_the_parts_of_a_schema(tmp_path):
+    parts = {"allOf": [SCHEMA], "oneOf": [{"properties": {"at": {"type": "string", "format": "date-time"}}}]}
+    (tool,) = read(tmp_path, [MCP | {"inputSchema": parts}]).values()
+    assert (list(tool.parameters), tool.required) == (["id", "at"], {"id"})
+    assert tool.faults({"id": "1", "at": "soon"}) and not tool.faults({"id": "1", "at": "2027-03-04T10:00"})

@@ -7,6 +7,7 @@ from oncue.tools.toolbox import Toolbox, look_up
 from tests.crm import ask, eventually
 from tests.desk import open_desk
 from tests.processes import oncue
+from tests.shop import call
 
 SERVER = """
 import os, pathlib, anyio
@@ -110,6 +111,7 @@ def test_python_functions_get_what_was_approved_with_defaults_shown(tmp_path):
         action = desk.say(ask("book", day="2027-03-03"))
         assert action["arguments"] == {"day": "2027-03-03", "seats": 2}
         assert desk.act("approve", action).json()["actions"][0]["result"] == '{"weekday":3,"seats":2}'
+        assert desk.say(ask("book", day="2027-03-04"), call("book", day="2027-03-04"))["id"] == action["id"]
         for expected in (True, False):
             desk.act("approve", desk.say(ask("refuse", expected=expected)))
         endings = [(action["status"], action["result"]) for action in desk.actions() if action["result"]][1:]

@@ -5,9 +5,8 @@ import threading
 from contextlib import contextmanager
 
 import httpx2
-import uvicorn
 
-from oncue.api.app import create_app
+from oncue.api.servers import HttpServer
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
 from oncue.storage.project import Project
@@ -43,9 +42,7 @@ class Desk(httpx2.Client):
 
 def server_for(folder, shadow=False, policy=Obedient):
     runtime = Runtime(Project(folder / "oncue.yaml"), shadow=shadow, serving=Serving(policy()))
-    return runtime, uvicorn.Server(
-        uvicorn.Config(create_app(runtime, KEY), log_config=None, timeout_graceful_shutdown=1)
-    )
+    return runtime, HttpServer(runtime, KEY, "127.0.0.1", 0)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
+from httpx2 import HTTPError
 from openai import AsyncOpenAI, OpenAIError
 
 from oncue.core.errors import Unavailable
@@ -23,9 +24,9 @@ class ChatModel:
                 model=self.name, messages=messages, stream=True
             ) as chunks:
                 async for chunk in chunks:
-                    if chunk.choices and (text := chunk.choices[0].delta.content):
+                    if chunk.choices and chunk.choices[0].delta and (text := chunk.choices[0].delta.content):
                         yield text
-        except OpenAIError as error:
+        except (OpenAIError, HTTPError, ValueError) as error:
             raise self._failure(error) from None
 
     async def json(self, messages: list[Any], schema: dict[str, Any]) -> str | None:
@@ -41,6 +42,6 @@ class ChatModel:
         choice = answer.choices[0]
         return None if choice.finish_reason == "length" else choice.message.content or ""
 
-    def _failure(self, error: OpenAIError) -> Unavailable:
+    def _failure(self, error: Exception) -> Unavailable:
         """Without the endpoint's own words, which may quote the key or the prompt."""
         return Unavailable(f"The model {self.name} failed ({getattr(error, 'status_code', type(error).__name__)}).")

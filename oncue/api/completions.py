@@ -14,7 +14,7 @@ from fastapi.sse import format_sse_event
 from pydantic import ConfigDict, Field
 
 from oncue.core.errors import OncueError
-from oncue.core.messages import JsonObject, Message
+from oncue.core.messages import ID_PATTERN, JsonObject, Message
 from oncue.runtime.agent_mode import AgentMode, Reply
 from oncue.runtime.turns import Turn
 
@@ -37,7 +37,7 @@ def routes(agent: AgentMode) -> APIRouter:
 
     @router.post("/chat/completions")
     async def complete(
-        body: Completion, request: Request, x_conversation_id: Annotated[str | None, Header(max_length=200)] = None
+        body: Completion, request: Request, x_conversation_id: Annotated[str | None, Header(pattern=ID_PATTERN)] = None
     ) -> Response:
         """Follow the conversation, act, and reply."""
         conversation, suffix = (x_conversation_id, "") if x_conversation_id else _identify(request.user.name, body)
@@ -66,13 +66,13 @@ def routes(agent: AgentMode) -> APIRouter:
 def _identify(key: str, body: Completion) -> tuple[str, str]:
     """The conversation, and what to add to the reply so that it is found again.
 
-    Two users can send the very same history, so the first reply ends in a random reference.
+    Two users can send the very same history, so each reply ends in a random reference.
     """
     found = (_REFERENCE.search(message.text) for message in body.messages if message.role == "assistant")
     known = next((match[1] for match in found if match), None)
     reference = known or secrets.token_hex(6)
     owner = hashlib.sha256(json.dumps([key, body.user]).encode()).hexdigest()[:16]
-    return f"{reference}-{owner}", "" if known else f"(ref {reference})"
+    return f"{reference}-{owner}", f"(ref {reference})"
 
 
 def _calls(reply: Reply) -> dict[str, Any]:

@@ -13,14 +13,12 @@ from pydantic import BaseModel, Field
 from oncue.core.access import Caller, Role
 from oncue.core.actions import Action
 from oncue.core.errors import OncueError
-from oncue.core.messages import Message, Moment
+from oncue.core.messages import ID_PATTERN, Message, Moment
 from oncue.runtime.state import State
 from oncue.runtime.turns import Conversations, Turn
 
 T = TypeVar("T")
-ConversationId = Annotated[
-    str, Field(pattern="^[^/]{1,200}$", description="Your own id for this chat. Keep it the same.")
-]
+ConversationId = Annotated[str, Field(pattern=ID_PATTERN, description="Your own id for this chat. Keep it the same.")]
 ActionId = Annotated[str, Field(description="The `id` of one of the conversation's actions.")]
 
 _INSTRUCTIONS = """Oncue watches a conversation and prepares tool calls for it. Send every new message to report_turn.
@@ -83,7 +81,9 @@ def mcp_server(conversations: Conversations, identify: Callable[[Context[Any, An
             return await get_actions(context, conversation)
         if isinstance(answer, AcceptedElicitation) and answer.data.run:
             return await _plainly(conversations.approve(caller(context), conversation, action, shown.revision))
-        return await _plainly(conversations.reject(caller(context), conversation, action, "Declined in the dialog."))
+        return await _plainly(
+            conversations.reject(caller(context), conversation, action, "Declined in the dialog.", shown.revision)
+        )
 
     @server.tool()
     async def reject_action(

@@ -118,18 +118,15 @@ def serve(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Serve the HTTP API. ONCUE_API_KEY, if set, is an admin key; otherwise the first start makes one."""
-    import uvicorn
-
-    from oncue.api.app import create_app
+    from oncue.api.servers import HttpServer
     from oncue.runtime.assembly import Runtime
     from oncue.storage.project import Project
 
     project, given = Project(config), os.environ.get("ONCUE_API_KEY", "").strip()
-    app = create_app(Runtime(project, shadow=shadow), given)
+    server = HttpServer(Runtime(project, shadow=shadow), given, host, port)
     if not given and not project.keys.all():
         print(f"Admin key, shown only this once: {project.keys.create('admin', [Role.ADMIN])}", flush=True)
-    # Event streams never end by themselves, so a shutdown must not wait for them.
-    uvicorn.run(app, host=host, port=port, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=10)
+    server.run()
 
 
 @app.command()
@@ -140,18 +137,12 @@ def mcp(
     """Serve one chat client over MCP on standard input and output."""
     import asyncio
 
-    from oncue.api.mcp import mcp_server
+    from oncue.api.servers import serve_stdio
     from oncue.runtime.assembly import Runtime
     from oncue.storage.project import Project
 
-    runtime = Runtime(Project(config))
     caller = Caller("stdio", frozenset({Role.CHAT, Role.APPROVE} if approve else {Role.CHAT}))
-
-    async def run() -> None:
-        async with runtime.running():
-            await mcp_server(runtime.conversations, lambda _: caller).run_stdio_async()
-
-    asyncio.run(run())
+    asyncio.run(serve_stdio(Runtime(Project(config)), caller))
 
 
 def _warn(text: str) -> None:

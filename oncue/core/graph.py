@@ -21,11 +21,12 @@ _QUIET = "The user has gone quiet."
 
 @dataclass
 class Run:
-    """A call that Oncue is to make, from its approval to its end."""
+    """An approved call, until it has ended. It is dispatched when Oncue sends it, or hands it to a client."""
 
     approved: events.Approved
     dispatched: events.Dispatched | None = None
     overtaken: bool = False  # since the approval, the user has written or someone has called this tool
+    called_off: bool = False
 
 
 class _Awaited(NamedTuple):
@@ -65,16 +66,18 @@ class Graph:
     undecided: list[int] = field(default_factory=list)  # indexes of the user's facts that no decision has followed
     called_off: set[str] = field(default_factory=set)  # tools withdrawn since the user last spoke
     _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
+    _day: date | None = None
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
 
     def apply(self, event: Event) -> None:
         self.length += 1
-        day = event.at.date() if event.at else None
+        if isinstance(event, events.Posted):  # other events are stamped in UTC, not in the user's time zone
+            self._day = event.at.date() if event.at else None
         match event:
             case events.Opened():
                 self.owner = self.owner or event.by
             case events.Posted():
-                self._post(event.message, day, event.trusted)
+                self._post(event.message, event.trusted)
             case events.ContextSet():
                 self.context.update(event.values)
             case events.Proposed():
@@ -84,19 +87,21 @@ class Graph:
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
             case events.Decided():
                 self.policy, self.no_decision, self.undecided = event.policy, None, []
+                for approved in self.runs.values():
+                    approved.called_off |= event.withdraw >= 0.5
                 for action in self.open.values():
                     now, soon, coming = event.probabilities.get(action.tool, (0, 0, 0))
                     action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)
             case events.Undecided():
                 self.no_decision = event.reason
             case events.Approved() if not self.objection(event):
-                self._approve(event, day)
+                self._approve(event)
             case events.Rejected() if not self.objection(event):
-                self._reject(event, day)
+                self._reject(event)
             case events.Dispatched() if (run := self.runs.get(event.action)) and not run.dispatched:
                 run.dispatched = event
             case events.Finished() if event.action in self.runs:
-                self._finish(event, day)
+                self._finish(event)
             case events.Replied():
                 self.asked = event.asked if event.asked and event.asked.action in self.actions else None
                 self.told |= {action: (len(self.messages), status) for action, status in event.told.items()}
@@ -104,7 +109,7 @@ class Graph:
                 self._rewind(event.keep)
             case events.Idled():
                 self.step += 1
-                self.facts.append(Speech(role="system", text=_QUIET, **self._place(day, reported=False)))
+                self.facts.append(Speech(role="system", text=_QUIET, **self._place(reported=False)))
             case events.Scored():
                 self.outcome = event.score
 
@@ -139,18 +144,16 @@ class Graph:
         action.status, action.waits_for = status, None
         return action
 
-    def _place(self, day: date | None, *, reported: bool) -> dict[str, Any]:
+    def _place(self, *, reported: bool) -> dict[str, Any]:
         message = len(self.messages) - 1 if reported else None
-        return {"step": self.step, "spoken": self.spoken, "message": message, "day": day}
+        return {"step": self.step, "spoken": self.spoken, "message": message, "day": self._day}
 
-    def _post(self, message: Message, day: date | None, trusted: bool) -> None:
+    def _post(self, message: Message, trusted: bool) -> None:
         self.messages.append(message)
         self.asked = None
         if message.role == "tool":
             self._settle(message, trusted)
-            self.facts.append(
-                Result(text=message.text, failed=bool(message.is_error), **self._place(day, reported=True))
-            )
+            self.facts.append(Result(text=message.text, failed=bool(message.is_error), **self._place(reported=True)))
             return
         self.step += 1
         self.spoken += not message.tool_calls
@@ -160,7 +163,7 @@ class Graph:
         for id, run in self.runs.items():
             by_hand = any(call.function.name == self.actions[id].tool for call in message.tool_calls or [])
             run.overtaken |= by_hand or message.role == "user"
-        place = self._place(day, reported=True)
+        place = self._place(reported=True)
         if message.text or not message.tool_calls:
             role: Any = "system" if message.role == "developer" else message.role
             self.facts.append(Speech(role=role, text=message.text, **place))
@@ -175,6 +178,9 @@ class Graph:
         if any(message.role != "assistant" for message in self.messages[keep:]):
             for action in list(self.open.values()):
                 self._close(action, "dismissed").reason = "replaced"
+        for call in (call for message in self.messages[keep:] for call in message.tool_calls or []):
+            if call.id in self.runs and self.runs[call.id].dispatched and not self.runs[call.id].approved.queued:
+                self.actions[call.id].status = "unknown"  # it was handed out, and the client may or may not have run it
         del self.messages[keep:]
         unanswered = [self.facts[index] for index in self.undecided]
         self.facts = [
@@ -196,7 +202,9 @@ class Graph:
             if one.key == key and one.action and (trusted or one.action.status == "running")
         ]
         if same and (action := same[0].action):  # its approval already put the call among the facts
-            action.status = "done" if action.status == "running" else action.status
+            if (run := self.runs.get(action.id)) and not run.dispatched:  # one that Oncue handed out awaits its result
+                action.status = "done"
+                del self.runs[action.id]
             self._awaited[call.id] = same[0]
             return
         self.made[key] += 1
@@ -212,6 +220,7 @@ class Graph:
         awaited = self._awaited.get(message.tool_call_id)
         if awaited and awaited.action:
             awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
+            self.runs.pop(awaited.action.id, None)
         if awaited and trusted:
             self._awaited = {id: other for id, other in self._awaited.items() if other is not awaited}
             if message.is_error:
@@ -219,20 +228,19 @@ class Graph:
             elif awaited.trusted:
                 self.completed.add(awaited.tool)
 
-    def _finish(self, event: events.Finished, day: date | None) -> None:
+    def _finish(self, event: events.Finished) -> None:
         action = self.actions[event.action]
         action.status, action.result = event.status, event.result
         if event.status == "unknown":
             return
         del self.runs[action.id]
+        self._awaited = {id: one for id, one in self._awaited.items() if one.action is not action}
         if event.status == "done":
             self.completed.add(action.tool)
         else:
             self.made -= Counter([call_key(action.tool, action.arguments)])
             self.failed.add(call_key(action.tool, action.arguments))
-        self.facts.append(
-            Result(text=event.result, failed=event.status == "failed", **self._place(day, reported=False))
-        )
+        self.facts.append(Result(text=event.result, failed=event.status == "failed", **self._place(reported=False)))
 
     def _propose(self, event: events.Proposed) -> None:
         action = self.actions.get(event.action)
@@ -262,7 +270,7 @@ class Graph:
         if status == "pending":
             action.waits_for = "arguments" if event.missing else "tools" if event.requires else "cue"
 
-    def _approve(self, event: events.Approved, day: date | None) -> None:
+    def _approve(self, event: events.Approved) -> None:
         action = self._close(self.actions[event.action], "running")
         if event.arguments is not None and event.arguments != action.arguments:
             self.refused.add(call_key(action.tool, action.arguments))
@@ -278,19 +286,18 @@ class Graph:
         self.made[key] += 1
         action.approved_by = event.by
         self.automatic += event.automatic
-        if event.queued:
-            self.runs[action.id] = Run(event)
-        else:
+        self.runs[action.id] = Run(event)
+        if not event.queued:
             self._awaited[action.id] = _Awaited(action.tool, key, action, trusted=True)
         self.step += 1
-        self.facts.append(Call(tool=action.tool, arguments=action.arguments, **self._place(day, reported=False)))
+        self.facts.append(Call(tool=action.tool, arguments=action.arguments, **self._place(reported=False)))
 
-    def _reject(self, event: events.Rejected, day: date | None) -> None:
+    def _reject(self, event: events.Rejected) -> None:
         action = self._close(self.actions[event.action], "dismissed")
         action.reason, action.note = "rejected", event.reason
         self.refused.add(call_key(action.tool, action.arguments))
         self.step += 1
-        self.facts.append(Rejection(tool=action.tool, **self._place(day, reported=False)))
+        self.facts.append(Rejection(tool=action.tool, **self._place(reported=False)))
 
 
 def fold(conversation: str, log: Iterable[Event]) -> Graph:

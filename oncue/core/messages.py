@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 MAX_NESTING = 64
+ID_PATTERN = "^[^/]{1,200}$"  # a conversation's id is one segment of a URL
 
 Arguments = dict[str, Any]
 

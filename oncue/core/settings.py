@@ -4,10 +4,17 @@ import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Discriminator, Field, JsonValue, Tag, model_validator
 
 Mode = Literal["off", "shadow", "suggest", "auto"]
-Url = Annotated[str, Field(pattern=r"^https?://[^/\s]+[^\s?#]*$")]
+
+
+def _is_url(text: str) -> str:
+    AnyHttpUrl(text)
+    return text
+
+
+Url = Annotated[str, AfterValidator(_is_url)]
 
 
 class Section(BaseModel):
@@ -87,8 +94,7 @@ class Limit(Section):
 class Rule(Section):
     """What the operator allows one tool. A tool's own annotations grant nothing."""
 
-    # YAML reads a bare `off` as false.
-    mode: Annotated[Mode, BeforeValidator(lambda mode: "off" if mode is False else mode)] = "suggest"
+    mode: Mode = "suggest"
     requires: list[str] = []
     limits: dict[str, Limit] = {}
     bind: dict[str, str] = {}  # parameter to context key
@@ -113,7 +119,7 @@ class ReplySettings(Endpoint):
 
 
 class Webhook(Section):
-    url: str = Field(pattern=r"^https?://\S+$")
+    url: Url
     secret: str = Field(min_length=1)
 
 

@@ -5,7 +5,9 @@ import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from oncue.agent import replies
@@ -34,6 +36,7 @@ class Reply:
     after: int  # messages in the conversation before it
     history: Sequence[Message]
     actions: list[Action]
+    at: datetime
     sentences: list[str] = field(default_factory=list)
     told: dict[str, str] = field(default_factory=dict)
     asked: Action | None = None
@@ -51,23 +54,30 @@ class AgentMode:
         """`turn.messages` is the whole history. System messages are for the chat model, and are not logged."""
         history = [message for message in turn.messages if message.role not in ("system", "developer")]
         decider = self.conversations.decider
+        if decider.shadow:
+            raise Conflict("The server is in shadow mode, and neither replies nor hands out calls.")
+        cleared: list[str] = []
 
         async def edit(draft: Draft) -> None:
             graph = self.conversations.admit(caller, draft, turn)
-            same = (_gist(ours) == _gist(theirs) for ours, theirs in zip(graph.messages, history, strict=False))
-            kept = sum(1 for _ in takewhile(bool, same))
-            if kept < len(graph.messages):
-                draft.add(events.Rewound(at=now(), keep=kept))
-            asked, new = graph.asked, history[kept:]
+            start, shared = _align(graph.messages, history)
+            if start + shared < len(graph.messages):
+                draft.add(events.Rewound(at=now(), keep=start + shared))
+            asked, new = graph.asked, history[shared:]
             await self.conversations.hear(caller, draft, turn.model_copy(update={"messages": new}))
             if asked and len(new) == 1 and new[0].role == "user" and is_consent(new[0].text):
                 with suppress(OncueError):  # the action has changed meanwhile, and is put to them again
                     if decider.toolbox.rule(graph.actions[asked.action].tool).consent:
                         decider.approve(draft, asked.action, asked.revision, None, f"the user, through {caller.name}")
+            cleared.clear()
+            for id, run in list(graph.runs.items()):
+                theirs = not run.approved.queued and not run.dispatched and graph.actions[id].tool in client_tools
+                if theirs and await self.conversations.dispatcher.clear(draft, run):
+                    cleared.append(id)
 
         graph = await self.conversations.change(conversation, edit)
-        reply = Reply(conversation, len(graph.messages), turn.messages, shown_actions(graph))
-        self._plan(reply, graph, client_tools)
+        reply = Reply(conversation, len(graph.messages), turn.messages, shown_actions(graph), turn.at or now())
+        self._plan(reply, graph, cleared)
         return reply
 
     async def speak(self, reply: Reply, suffix: str) -> AsyncIterator[str]:
@@ -83,20 +93,22 @@ class AgentMode:
 
         async def edit(draft: Draft) -> None:
             graph = draft.graph
-            if len(graph.messages) != reply.after or any(
-                graph.actions[str(c.id)].status != "running" for c in reply.calls
-            ):
+            runs = [graph.runs.get(str(call.id)) for call in reply.calls]
+            if len(graph.messages) != reply.after or not all(run and not run.dispatched for run in runs):
                 raise Conflict("Another request moved this conversation on while the reply was being written.")
             asked = events.Question(action=reply.asked.id, revision=reply.asked.revision) if reply.asked else None
             message = Message(role="assistant", content=reply.text or None, tool_calls=reply.calls or None)
-            draft.add(events.Posted(at=now(), message=message), events.Replied(at=now(), told=reply.told, asked=asked))
+            draft.add(*(events.Dispatched(at=now(), action=str(call.id), key=str(call.id)) for call in reply.calls))
+            draft.add(
+                events.Posted(at=reply.at, message=message), events.Replied(at=now(), told=reply.told, asked=asked)
+            )
 
         await self.conversations.ledger.change(reply.conversation, edit)
 
-    def _plan(self, reply: Reply, graph: Graph, client_tools: Collection[str]) -> None:
+    def _plan(self, reply: Reply, graph: Graph, cleared: Collection[str]) -> None:
         toolbox = self.conversations.decider.toolbox
         for action in reply.actions:
-            if action.status == "running" and action.id not in graph.runs and action.tool in client_tools:
+            if action.id in cleared:
                 function = Function(name=action.tool, arguments=json.dumps(action.arguments))
                 reply.calls.append(ToolCall(id=action.id, type="function", function=function))
         if reply.calls:
@@ -139,6 +151,18 @@ class AgentMode:
                 logger.error("%s", error)
         if plain or not (spoke or reply.asked or reply.calls):
             yield f"\n\n{plain}" if spoke else plain or "How can I help?"
+
+
+def _align(stored: Sequence[Message], history: Sequence[Message]) -> tuple[int, int]:
+    """Where a history starts among the stored messages, since a client may trim it, and for how long the two agree."""
+    ours, theirs = list(map(_gist, stored)), list(map(_gist, history))
+    best = 0, 0
+    for start in (index for index, gist in enumerate(ours) if theirs and gist == theirs[0]):
+        shared = sum(1 for _ in takewhile(bool, map(eq, ours[start:], theirs)))
+        if start + shared == len(ours) and shared >= best[1]:
+            return start, shared
+        best = (start, shared) if shared > best[1] else best
+    return best
 
 
 def _gist(message: Message) -> object:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from oncue.core.errors import OncueError
 from oncue.runtime.agent_mode import AgentMode
@@ -12,6 +12,7 @@ from oncue.runtime.serving import Serving
 from oncue.runtime.turns import Conversations
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.outbox import Outbox
+from oncue.storage.presence import present
 from oncue.storage.project import Project
 from oncue.tools.toolbox import Toolbox
 
@@ -25,6 +26,7 @@ logger = logging.getLogger("oncue")
 class Runtime:
     def __init__(self, project: Project, *, shadow: bool = False, serving: Serving | None = None) -> None:
         self.project, self.serving = project, serving or Serving()
+        self._stack: AsyncExitStack | None = None
         settings = project.settings
         self.toolbox = Toolbox.configured(settings, project.home)
         decider = Decider(self.serving, self.toolbox, project.pause, settings.serve, shadow)
@@ -42,36 +44,40 @@ class Runtime:
 
             self.agent_mode = AgentMode(self.conversations, ChatModel(settings.replies), settings.replies.instructions)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        dispatcher, chores = self.conversations.dispatcher, []
-        try:
+    async def start(self) -> None:
+        """Does nothing if it has started already."""
+        if self._stack:
+            return
+        dispatcher = self.conversations.dispatcher
+        async with AsyncExitStack() as stack:
+            alone = stack.enter_context(present(self.project.state / "servers"))
+            for close in (self.serving.close, self.toolbox.close, self.conversations.close):
+                stack.push_async_callback(close)
             await self.refresh_tools()
-            self.toolbox.check_settings()
             await self._refresh_policy()
-            await dispatcher.sweep(at_start=True)
-            every = (
+            await dispatcher.sweep(alone=alone)
+            chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
                 (_POLL_SECONDS, self._refresh_policy),
                 (_POLL_SECONDS, dispatcher.sweep),
                 (_LIST_SECONDS, self.refresh_tools),
-            )
-            chores = [asyncio.create_task(_repeat(*chore)) for chore in every]
-            if self._webhooks:
-                chores.append(asyncio.create_task(_repeat(_DELIVER_SECONDS, self._webhooks.deliver)))
-            yield
-        finally:
+                *([(_DELIVER_SECONDS, self._webhooks.deliver)] if self._webhooks else []),
+            ]
             for chore in chores:
-                chore.cancel()
-            await self.conversations.close()
-            await self.toolbox.close()
-            if self.serving.policy:
-                await self.serving.policy.retire()
+                stack.callback(asyncio.create_task(_repeat(*chore)).cancel)
+            self._stack = stack.pop_all()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self.start()
+        async with self._stack or AsyncExitStack():
+            yield
 
     async def refresh_tools(self) -> None:
         known = self.toolbox.faults
         changed = await self.toolbox.refresh()
         for fault in set(self.toolbox.faults) - set(known):
             logger.warning("%s", fault)
+        self.toolbox.check_settings()
         if changed:
             logger.warning("These tools have changed: %s", ", ".join(sorted(changed)))
             for conversation in self.conversations.ledger.with_open(changed):

@@ -30,7 +30,8 @@ class Dispatcher:
 
     def start(self, graph: Graph) -> bool:
         """Begin the conversation's queued calls, and say if there were any."""
-        begun = [self._spawn(graph.id, action) for action, run in graph.runs.items() if not run.dispatched]
+        queued = (action for action, run in graph.runs.items() if run.approved.queued and not run.dispatched)
+        begun = [self._spawn(graph.id, action) for action in queued]
         return any(begun)
 
     async def wait(self, conversation: str | None, seconds: float) -> None:
@@ -40,8 +41,8 @@ class Dispatcher:
                 while tasks := [task for (name, _), task in self._tasks.items() if conversation in (name, None)]:
                     await asyncio.wait(tasks)
 
-    async def sweep(self, *, at_start: bool = False) -> None:
-        """Take up what a crash or an outage left behind. Later on, a sent call may be another process's."""
+    async def sweep(self, *, alone: bool = False) -> None:
+        """Take up what a crash or an outage left behind. Unless `alone`, a sent call may be another process's."""
         for conversation, action in await asyncio.to_thread(self._ledger.log.unfinished):
             graph = await self._ledger.read(conversation)
             run = graph.runs.get(action)
@@ -52,9 +53,20 @@ class Dispatcher:
                 continue
             tool = graph.actions[action].tool
             age = now() - (run.dispatched.at or now())
-            if at_start or age.total_seconds() > self._toolbox.longest_call(tool) + _GRACE_SECONDS:
+            if alone or age.total_seconds() > self._toolbox.longest_call(tool) + _GRACE_SECONDS:
                 ending = _LOST._replace(status="failed") if self._toolbox.is_repeatable(tool) else _LOST
                 await self._finish(conversation, run.dispatched, ending)
+
+    async def clear(self, draft: Draft, run: Run) -> bool:
+        """Whether an approved call may go out now. One that never may is ended here."""
+        try:
+            await self._check(draft.graph, run)
+        except (Conflict, InvalidInput) as error:
+            draft.add(Finished(at=now(), action=run.approved.action, status="failed", result=f"Not sent. {error}"))
+            return False
+        except Unavailable:
+            return False
+        return True
 
     async def close(self) -> None:
         await self.wait(None, _GRACE_SECONDS)
@@ -73,12 +85,8 @@ class Dispatcher:
 
         async def claim(draft: Draft) -> None:
             run = draft.graph.runs.get(id)
-            if run and not run.dispatched:
-                try:
-                    if await self._may_send(draft.graph, run):
-                        draft.add(intent)
-                except (Conflict, InvalidInput) as error:
-                    draft.add(Finished(at=now(), action=id, status="failed", result=f"Not sent. {error}"))
+            if run and not run.dispatched and await self.clear(draft, run):
+                draft.add(intent)
 
         try:
             graph = await self._ledger.change(conversation, claim)
@@ -92,22 +100,21 @@ class Dispatcher:
         finally:
             del self._tasks[conversation, id]
 
-    async def _may_send(self, graph: Graph, run: Run) -> bool:
-        """False means not yet. An error means never."""
+    async def _check(self, graph: Graph, run: Run) -> None:
         action = graph.actions[run.approved.action]
         if now() - (run.approved.at or now()) > _LONGEST_QUEUE:
             raise Conflict("It waited too long after its approval.")
-        if run.overtaken:
+        # A client can collect a call only with its next message, so that alone is no objection to handing it out.
+        contradicted = run.called_off or action.tool in graph.open
+        if run.overtaken and (run.approved.queued or contradicted):
             raise Conflict("The conversation moved on between its approval and its turn to be sent.")
+        if graph.undecided:
+            raise Unavailable("The user's last message is undecided.")
         if run.approved.automatic and await asyncio.to_thread(self._decider.pause.is_on):
             raise Conflict("Automatic calls are paused.")
-        try:
-            self._decider.guards.check(graph, action, action.arguments, run.approved.at or now())
-        except Unavailable:
-            return False
-        if self._toolbox.offers[action.tool].invoke is None:
+        self._decider.guards.check(graph, action, action.arguments, run.approved.at or now())
+        if run.approved.queued and self._toolbox.offers[action.tool].invoke is None:
             raise Conflict(f"Oncue no longer runs {action.tool}.")
-        return True
 
     async def _finish(self, conversation: str, intent: Dispatched, ending: Ending) -> None:
         """The outcome is committed before the policy sees it, so that a crash while deciding cannot lose it."""

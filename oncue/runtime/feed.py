@@ -22,10 +22,10 @@ class Update(NamedTuple):
 
 
 async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator[list[Update]]:
-    """Yields at least once a second, if only an empty list. Ends when the conversation is erased."""
+    """Yields at least once a second, if only an empty list. Ends at an erasure, or when the server stops."""
     log = await asyncio.to_thread(ledger.log.read, conversation)
     graph, fresh = await asyncio.to_thread(fold, conversation, log[:after]), log[after:]
-    while log:
+    while log and not ledger.closing:
         signal = ledger.next_change(conversation)
         if fresh:
             yield list(_updates(graph, fresh))

@@ -51,6 +51,8 @@ class Guards:
     def check(self, graph: Graph, action: Action, arguments: Arguments, at: datetime) -> None:
         """Raise unless this call may be made now. Approval and dispatch both pass here."""
         tool, rule = action.tool, self._toolbox.rule(action.tool)
+        if self._toolbox.misconfigured:
+            raise Unavailable(f"No call is made until the settings are mended: {self._toolbox.misconfigured}")
         if tool not in self._toolbox.offers and self._toolbox.faults:
             raise Unavailable(f"{tool} is not available now: a source of tools is down.")
         if not self._in_use(tool) or rule.mode == "shadow":

@@ -42,6 +42,7 @@ Edit = Callable[[Draft], Awaitable[None]]
 class Ledger:
     def __init__(self, log: EventLog, webhooks: Webhooks | None = None) -> None:
         self.log, self._webhooks = log, webhooks
+        self.closing = False  # tells those who follow a conversation to stop
         self._graphs: OrderedDict[str, Graph] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()

@@ -62,6 +62,10 @@ class Serving:
             return Decision(decision.record.model_copy(update=both), candidates, withdrawn)
         return decision
 
+    async def close(self) -> None:
+        if self.policy:
+            await self.policy.retire()
+
     def check(self, project: Project) -> None:
         if not self.policy and (version := project.adapters.active()):
             raise Unavailable(self.fault or f"The adapter {version} is not loaded yet.")

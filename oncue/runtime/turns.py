@@ -78,11 +78,15 @@ class Conversations:
 
         return await self._change(conversation, edit)
 
-    async def reject(self, caller: Caller, conversation: str, action: str, reason: str | None) -> State:
+    async def reject(
+        self, caller: Caller, conversation: str, action: str, reason: str | None, revision: int | None = None
+    ) -> State:
         async def edit(draft: Draft) -> None:
             event = events.Rejected(at=now(), action=action, reason=reason, by=caller.name)
             if objection := seen_by(caller, draft.graph).objection(event):
                 raise objection
+            if revision not in (None, draft.graph.actions[action].revision):
+                raise Conflict(f"Revision {revision} is stale: the action has changed since.")
             draft.add(event)
 
         return await self._change(conversation, edit)

@@ -98,7 +98,6 @@ def parse_tool(entry: Any) -> Tool:
     # Any letter case: a schema under a key that went unread would make this a tool without arguments.
     fields = {str(key).lower().replace("_", ""): value for key, value in entry.items()}
     schema = fields.get("inputschema") or fields.get("parameters") or {"type": "object"}
-    schema = json.loads(json.dumps(schema, default=str))  # YAML reads 2024-01-31 as a date
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise InvalidInput(f'the schema of {name} must have "type": "object", in lower case')
     try:

@@ -1,6 +1,7 @@
 """Reading a JSON or YAML file that a person wrote."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,25 @@ import yaml
 from oncue.core.errors import InvalidInput
 
 
+class _Loader(yaml.SafeLoader):
+    """Scalars as in YAML 1.2. PyYAML's own rules read the country NO as false, 10:30 as 630, and dates as objects."""
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(0|[1-9][0-9]*)",
+    "float": r"[-+]?(?=.*[.eE])([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+
+
 def read_document(path: Path) -> Any:
     try:
         content = path.read_bytes()
-        return json.loads(content) if path.suffix.lower() == ".json" else yaml.safe_load(content)
+        return json.loads(content) if path.suffix.lower() == ".json" else yaml.load(content, _Loader)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError, yaml.YAMLError) as error:

@@ -1,21 +1,21 @@
 """Tools from the public, typed functions of a Python module."""
 
-import asyncio
 import inspect
 import json
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from pydantic import PydanticUserError, TypeAdapter
+from anyio import CapacityLimiter, to_thread
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
-from oncue.core.errors import InvalidInput
+from oncue.core.errors import InvalidInput, ToolError, explain
 from oncue.core.messages import Arguments
 from oncue.tools.catalog import parse_tool
 from oncue.tools.listing import Listing, Offer
@@ -50,14 +50,24 @@ def _offer(name: str, function: Callable[..., Any]) -> Offer:
         named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         if not named or parameter.annotation is parameter.empty:
             raise InvalidInput(f"its parameter {parameter.name} needs a type, and must be passable by name")
-    adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, function))
+
+    @wraps(function)
+    def collect(**arguments: Any) -> Arguments:
+        return arguments
+
+    adapter: TypeAdapter[Arguments] = TypeAdapter(cast(Any, collect))
     tool = parse_tool({"name": name, "description": inspect.getdoc(function), "inputSchema": adapter.json_schema()})
     defaults = {key: schema["default"] for key, schema in tool.parameters.items() if "default" in schema}
-    return Offer(tool, partial(_invoke, adapter), defaults=defaults)
+    invalid = {fault.path[0] for fault in tool.faults(defaults) if fault.path}  # as in `text: str = None`
 
+    async def invoke(arguments: Arguments, _: str) -> str:
+        try:
+            call = partial(function, **adapter.validate_json(json.dumps(arguments)))
+        except ValidationError as error:
+            raise ToolError(explain(error)) from None
+        # A thread of its own: a function that hangs must not use up those that the database needs.
+        result = await to_thread.run_sync(call, abandon_on_cancel=True, limiter=CapacityLimiter(1))
+        result = await result if inspect.isawaitable(result) else result
+        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
 
-async def _invoke(adapter: TypeAdapter[Any], arguments: Arguments, _: str) -> str:
-    """Validating arguments against a function is what calls it."""
-    result = await asyncio.to_thread(adapter.validate_json, json.dumps(arguments))
-    result = await result if inspect.isawaitable(result) else result
-    return result if isinstance(result, str) else to_json(result, fallback=str).decode()
+    return Offer(tool, invoke, defaults={key: value for key, value in defaults.items() if key not in invalid})

@@ -23,6 +23,7 @@ async def send(request: httpx2.Request) -> str:
     The connection is new: one that was kept alive can break just as a write is sent, and leave its outcome unknown.
     """
     request.extensions["timeout"] = {"connect": _CONNECT_SECONDS}
+    request.headers.setdefault("User-Agent", "oncue")
     body = bytearray()
     try:
         async with httpx2.AsyncHTTPTransport(verify=_tls()) as transport:

@@ -27,6 +27,8 @@ class McpServer:
         self._client: Client | None = None
         self._keeper: asyncio.Task[None] | None = None
         self._checking = asyncio.Lock()
+        self._listed: tuple[dict[str, Any], ...] = ()
+        self._calls = 0
 
     async def list(self) -> Listing:
         listing = Listing()
@@ -45,16 +47,22 @@ class McpServer:
 
     async def _invoke(self, listed: dict[str, Any], arguments: Arguments, key: str) -> str:
         # Listing first finds a dead connection or a changed tool while it is still certain that nothing was sent.
-        current = {entry["name"]: entry["inputSchema"] for entry in await self._entries()}
+        try:
+            current = {entry["name"]: entry["inputSchema"] for entry in await self._entries()}
+        except asyncio.CancelledError:
+            raise NotSent("The MCP server did not list its tools in time, so the call was not sent.") from None
         if current.get(listed["name"]) != listed["inputSchema"] or not self._client:
             raise ToolError("The tool was changed or removed since this call was approved, so it was not sent.")
         meta: Any = {"oncue/idempotency-key": key}
+        self._calls += 1
         try:
             result = await self._client.call_tool(listed["name"], arguments, meta=meta)
         except MCPError as error:
             if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
                 raise ToolError(error.message) from None
             raise
+        finally:
+            self._calls -= 1
         text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
         if result.is_error:
             raise ToolError(text)
@@ -62,6 +70,8 @@ class McpServer:
 
     async def _entries(self) -> tuple[dict[str, Any], ...]:
         async with self._checking:
+            if self._calls:  # a busy server may not answer, and must not be restarted in the middle of a write
+                return self._listed
             if self._client:
                 with suppress(Exception):
                     return await self._pages(self._client)
@@ -82,7 +92,8 @@ class McpServer:
             pages = [await client.list_tools()]
             while cursor := pages[-1].next_cursor:
                 pages.append(await client.list_tools(cursor=cursor))
-        return tuple(tool.model_dump(by_alias=True, exclude_none=True) for page in pages for tool in page.tools)
+        self._listed = tuple(tool.model_dump(by_alias=True, exclude_none=True) for page in pages for tool in page.tools)
+        return self._listed
 
     async def _keep(self, connected: asyncio.Future[Client]) -> None:
         """A client must be entered and left by one task, and a broken connection cancels that task."""

@@ -1,6 +1,5 @@
 """Tools from an OpenAPI 2.0, 3.0 or 3.1 document. Its `servers` and `host` are ignored: hosts come from settings."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -47,7 +46,6 @@ def read_openapi(path: Path, base_url: str | None, headers: Mapping[str, str], q
     document = read_document(path)
     if not is_openapi(document) or not isinstance(document.get("paths"), dict):
         raise InvalidInput(f"{path} is not an OpenAPI document with paths.")
-    document = json.loads(json.dumps(document, default=str))
 
     async def invoke(operation: Operation, arguments: Arguments, key: str) -> str:
         return await http.send(operation.request(base_url or "", arguments, {"Idempotency-Key": key, **headers}, query))
@@ -63,6 +61,8 @@ def read_openapi(path: Path, base_url: str | None, headers: Mapping[str, str], q
         for method in (method for method in _METHODS if isinstance(item.get(method), dict)):
             name = str(item[method].get("operationId") or "_".join(re.findall(r"[^\W_]+", f"{method} {route}")))
             try:
+                if any(offer.tool.name == name for offer in listing.offers):
+                    raise InvalidInput(f"{method.upper()} {route} has the same name as an earlier operation")
                 reader = _Reader(document, Operation(method.upper(), route), fixed)
                 tool = reader.tool(name, item[method], item.get("parameters", []))
             except InvalidInput as error:

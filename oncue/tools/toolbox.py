@@ -49,6 +49,8 @@ class Toolbox:
     offers: dict[str, Offer] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     skipped: list[tuple[str, str]] = field(default_factory=list)
+    misconfigured: str = ""
+    _checked: bool = False
 
     @classmethod
     def configured(cls, settings: Settings, home: Path) -> Self:
@@ -101,9 +103,12 @@ class Toolbox:
         return changed
 
     def check_settings(self) -> None:
-        """A rule with a misspelt name would guard nothing."""
-        if problems := list(self._problems()):
-            raise InvalidInput("\n".join(problems))
+        """A rule with a misspelt name would guard nothing. Names are certain only once every source has been seen."""
+        if not self._checked:
+            self.misconfigured = "\n".join(self._problems())
+            self._checked = not self.faults and not self.misconfigured
+        if self.misconfigured:
+            raise InvalidInput(self.misconfigured)
 
     async def call(self, tool: str, arguments: Arguments, key: str) -> Ending:
         """Never raises. Only a repeatable call is sent more than once."""
@@ -139,7 +144,8 @@ class Toolbox:
         """How it ended, and whether another attempt might end otherwise."""
         assert offer.invoke
         try:
-            return Ending("done", await asyncio.wait_for(offer.invoke(arguments, key), seconds)), False
+            async with asyncio.timeout(seconds):
+                return Ending("done", await offer.invoke(arguments, key)), False
         except ToolError as error:
             return Ending("failed", str(error)), isinstance(error, NotSent)
         except TimeoutError:

@@ -1,6 +1,7 @@
 """Agent mode, through the official OpenAI client."""
 
 import json
+import re
 
 import openai
 import pytest
@@ -28,6 +29,7 @@ class Chat:
         else:
             message = self.client.chat.completions.create(**request).choices[0].message
         self.history.append(message.model_dump(exclude_none=True))
+        message.content = re.sub(r"\s*\(ref \w+\)$", "", message.content or "")
         return message
 
 
@@ -117,3 +119,39 @@ def test_errors_come_in_openais_form(start):
     with pytest.raises(openai.PermissionDeniedError) as refused:
         chat.say(user("hi"))
     assert "backend role" in refused.value.body["message"]
+
+
+@pytest.mark.parametrize("options", [{}, {"extra_headers": {"X-Conversation-Id": "c"}}])
+def test_a_client_may_trim_its_history(start, crm, options):
+    chat = Chat(start(rules=CONSENT), **options)
+    for message in (user("hi"), user("hm"), REFUND, user("yes"), REFUND, user("yes")):
+        del chat.history[:-2]
+        reply = chat.say(message)
+    assert reply.content == "How can I help?" and len(crm.received) == 1
+
+
+@pytest.mark.parametrize(("message", "handed"), [(user("Any news?"), True), (ask("refund", order="1128"), False)])
+def test_an_operators_approval_is_handed_out_unless_the_user_has_corrected_it(start, message, handed):
+    desk = start(source={"base_url": None})
+    chat = Chat(desk, tools=CLIENT_TOOLS, extra_headers={"X-Conversation-Id": "c"})
+    chat.say(REFUND)
+    desk.act("approve", desk.actions()[0])
+    assert bool(chat.say(message).tool_calls) == handed
+    assert desk.statuses() == (["running"] if handed else ["failed", "ready"])
+
+
+def test_a_call_that_was_handed_out_and_lost_is_unknown(start):
+    chat = Chat(
+        start(source={"base_url": None}, rules={"refund": {"mode": "auto"}}),
+        tools=CLIENT_TOOLS,
+        extra_headers={"X-Conversation-Id": "c"},
+    )
+    assert chat.say(REFUND).tool_calls
+    del chat.history[-1]
+    again = chat.say()
+    assert not again.tool_calls and "cannot tell" in again.content
+
+
+def test_shadow_mode_does_not_talk(start):
+    with pytest.raises(openai.ConflictError):
+        Chat(start(shadow=True)).say(REFUND)

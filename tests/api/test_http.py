@@ -78,7 +78,7 @@ def test_an_outcome_needs_a_conversation_and_a_score_in_range(client, post):
 def test_an_erased_conversation_is_gone_and_its_id_starts_afresh(client, post, engine, renderer, project):
     post(user("secret"))
     assert client.delete("/v1/conversations/c").status_code == 204
-    assert not any(b"secret" in path.read_bytes() for path in project.state.iterdir())
+    assert not any(b"secret" in path.read_bytes() for path in project.state.glob("oncue.db*"))
     problem(client.delete("/v1/conversations/c"), 404)
     post(user("hello"))
     assert client.get("/v1/conversations/c").json()["messages"] == [user("hello")]

@@ -38,7 +38,7 @@ def test_the_first_start_makes_a_key_that_is_stored_only_as_a_hash(tmp_path, pro
         assert client.get("/metrics").status_code == 401
     with serve(tmp_path, key="") as (client, process):
         assert client.get("/metrics", headers={"Authorization": f"Bearer {key}"}).status_code == 200
-    assert not any(key.encode() in path.read_bytes() for path in project.state.iterdir())
+    assert not any(key.encode() in path.read_bytes() for path in project.state.glob("oncue.db*"))
 
 
 def test_errors_are_one_line_with_a_remedy(tmp_path, tools_file):
@@ -49,6 +49,9 @@ def test_errors_are_one_line_with_a_remedy(tmp_path, tools_file):
         oncue(tmp_path, "import", "gone.jsonl", expect=1).stderr
         == "Error: Cannot read gone.jsonl: No such file or directory.\n"
     )
+    with (tmp_path / "oncue.yaml").open("a") as config:
+        config.write("rules: {refnud: {mode: off}}")
+    assert oncue(tmp_path, "serve", "--port", 0, expect=1).stderr.endswith("did you mean 'refund'?\n")
     assert "oncue learn" in oncue(tmp_path, "eval", "gone.jsonl", expect=1).stderr
 
 

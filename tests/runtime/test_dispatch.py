@@ -154,3 +154,12 @@ def test_a_queued_call_is_not_sent_once_the_conversation_has_moved_on(start, crm
     log.append(Addition("c", len(log.read("c")), late))
     eventually(lambda: desk.statuses()[0] == "failed")
     assert not crm.received
+
+
+def test_a_second_server_leaves_the_first_ones_calls_alone(start, crm):
+    desk = start(serve={"wait_seconds": 0})
+    crm.may_answer.clear()
+    desk.act("approve", desk.say(REFUND))
+    eventually(lambda: crm.received)
+    assert start().statuses() == ["running"]
+    crm.may_answer.set()

@@ -46,7 +46,7 @@ def test_only_a_trusted_report_satisfies_a_precondition(start):
 
 
 def test_a_tool_that_is_off_is_not_proposed_and_one_in_shadow_is_only_logged(start, tmp_path):
-    desk = start(rules={"verify": {"mode": False}, "refund": {"mode": "shadow"}})
+    desk = start(rules={"verify": {"mode": "off"}, "refund": {"mode": "shadow"}})
     assert desk.say(ask("verify")) is None and desk.say(REFUND) is None
     (logged,) = [event for event in desk.runtime.project.log.read("c") if event.kind == "proposed"]
     assert logged.tool == "refund"

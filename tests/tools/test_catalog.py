@@ -55,3 +55,11 @@ def test_parameters_are_found_in_the_parts_of_a_schema(tmp_path):
     (tool,) = read(tmp_path, [MCP | {"inputSchema": parts}]).values()
     assert (list(tool.parameters), tool.required) == (["id", "at"], {"id"})
     assert tool.faults({"id": "1", "at": "soon"}) and not tool.faults({"id": "1", "at": "2027-03-04T10:00"})
+
+
+def test_yaml_scalars_stay_what_they_look_like(tmp_path):
+    text = (
+        "[{name: t, parameters: {properties: {x: {enum: [NO, on, '1', 10:30, 2024-01-31, 007, 7, 1e-3, true, null]}}}}]"
+    )
+    (tool,) = read(tmp_path, text, "t.yaml", str).values()
+    assert tool.parameters["x"]["enum"] == ["NO", "on", "1", "10:30", "2024-01-31", "007", 7, 0.001, True, None]

@@ -10,7 +10,7 @@ from tests.processes import oncue
 from tests.shop import call
 
 SERVER = """
-import os, pathlib, anyio
+import os, pathlib, time, anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -24,6 +24,7 @@ async def list_tools(context, params):
 async def call_tool(context, params):
     with open("calls", "a") as calls:
         print(params.name, file=calls)
+    time.sleep(params.arguments.get("seconds", 0))
     if params.name == "crash":
         os._exit(1)
     return types.CallToolResult(content=[types.TextContent(text=f"noted {params.arguments}")])
@@ -40,7 +41,7 @@ from datetime import date
 from json import dumps
 from oncue import ToolError
 
-def book(day: date, seats: int = 2) -> dict:
+def book(day: date, seats: int = 2, note: str = None) -> dict:
     "Book a table."
     return {"weekday": day.isoweekday(), "seats": seats}
 
@@ -125,3 +126,19 @@ def test_a_subagent_gets_the_task_and_nothing_else(crm, tmp_path):
     assert asyncio.run(toolbox.call("research", {"task": "Find 1182"}, "key")) == ("done", "Found it.")
     assert crm.received[0].path == "/v1/chat/completions"
     assert crm.bodies() == [{"model": "m", "messages": [{"role": "user", "content": "Find 1182"}]}]
+
+
+def test_a_listing_does_not_restart_a_server_that_is_busy_with_a_call(tmp_path, monkeypatch):
+    toolbox = Toolbox.configured(Settings(tools=[notes(tmp_path)]), tmp_path)
+
+    async def session():
+        await toolbox.refresh()
+        slow = asyncio.create_task(toolbox.call("note", {"seconds": 1}, "key"))
+        await asyncio.to_thread(eventually, (tmp_path / "calls").exists)
+        monkeypatch.setattr("oncue.tools.mcp._LIST_SECONDS", 0.1)
+        await toolbox.refresh()
+        ending = await slow
+        await toolbox.close()
+        return ending.status, toolbox.faults
+
+    assert asyncio.run(session()) == ("done", [])

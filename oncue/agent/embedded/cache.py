@@ -29,7 +29,7 @@ class Sheet:
 
     def keep_prefix(self, tokens: Sequence[int]) -> None:
         """Trust only what matches token for token, so that no caller can be served another prompt's states."""
-        if tokens != self.tokens:
+        if tokens != self.tokens or self.logits is None:
             del self.tokens[shared_length(self.tokens, tokens[:-1]) :]
             self.logits = None
 

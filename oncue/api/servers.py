@@ -1,0 +1,43 @@
+"""Running a runtime behind a port, or behind standard input and output, until a signal comes."""
+
+import asyncio
+import os
+import signal
+import socket
+
+import uvicorn
+
+from oncue.api.app import create_app
+from oncue.api.mcp import mcp_server
+from oncue.core.access import Caller
+from oncue.runtime.assembly import Runtime
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, runtime: Runtime, admin_key: str, host: str, port: int) -> None:
+        app = create_app(runtime, admin_key)
+        super().__init__(
+            uvicorn.Config(app, host, port, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=5)
+        )
+        self._runtime = runtime
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._runtime.start()  # here, since uvicorn would turn a mistake in the settings into a traceback
+        await super().startup(sockets)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._runtime.conversations.ledger.closing = True
+        await super().shutdown(sockets)
+
+
+async def serve_stdio(runtime: Runtime, caller: Caller) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    async with runtime.running():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        session = asyncio.create_task(mcp_server(runtime.conversations, lambda _: caller).run_stdio_async())
+        session.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+    if not session.done():
+        os._exit(0)  # the thread that reads standard input cannot be interrupted
+    session.result()

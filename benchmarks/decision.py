@@ -51,10 +51,10 @@ def trained_project(data: Path, minutes: float) -> Path:
 
 
 @contextmanager
-def server(config: Path) -> Iterator[int]:
+def server(config: Path, *flags: str) -> Iterator[int]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [*ONCUE, "serve", "--shadow", "--port", str(port), "--config", str(config)]
+    command = [*ONCUE, "serve", *flags, "--port", str(port), "--config", str(config)]
     with subprocess.Popen(command, env=os.environ | {"ONCUE_API_KEY": KEY}, stdout=sys.stderr) as process:
         try:
             while process.poll() is None:
@@ -147,7 +147,7 @@ def main() -> None:
     warm_up, *logs = [row.transcript.events() for row in rows]
 
     ours, theirs = [], []
-    with server(config) as port:
+    with server(config, "--shadow") as port:
         list(over_http(port, warm_up))
         list(baselines(stock, renderer, warm_up[:4]))
         for number, log in enumerate(logs, 1):

@@ -32,8 +32,8 @@ class Calibration(BaseModel):
 
     scale: float = 1.0
     shifts: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    soon_weight: float = 0.5  # how much a call that may still be a few messages away counts towards `ready`
-    ready: float = 0.4
+    soon_weight: float = 0.25  # how much a call that may still be a few messages away counts towards `ready`
+    ready: float = 0.3
     ready_by_tool: dict[str, float] = {}
     pending: float = 0.5
     withdraw: float = 0.5

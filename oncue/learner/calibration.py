@@ -1,5 +1,6 @@
 """Fitting probabilities and thresholds on conversations that training did not see."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -10,16 +11,16 @@ import torch
 from oncue.agent.embedded.network import Network
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats, Readout
-from oncue.agent.timing import Calibration, Chances, Open, margins
-from oncue.core.facts import Call, Fact
+from oncue.agent.timing import Calibration, Chances, Open, Timing, margins
+from oncue.core.facts import HORIZON, Call, Fact
 from oncue.learner.examples import Lesson
 from oncue.learner.loss import hidden_states, label_logits
 from oncue.learner.referee import Score, Step, Use, same_tool, score, total
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
 _FEWEST_CALLS_OF_A_TOOL = 150
-_THRESHOLDS = [round(0.1 + 0.05 * step, 2) for step in range(15)]
-_SOON_WEIGHTS = (1.0, 0.75, 0.5, 0.25, 0.0)  # on a tie, the earlier suggestion wins
+_THRESHOLDS = [round(0.1 * 1.1**step, 3) for step in range(22)]
+_SOON_WEIGHTS = (1.0, 0.5, 0.25, 0.1)  # on a tie, the earlier suggestion wins
 _UNLIKELY = 0.01
 
 
@@ -41,13 +42,14 @@ def observe(network: Network, renderer: Renderer, readout: Readout, facts: Seque
 
 
 def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration:
-    if sum(isinstance(fact, Call) for one in observed for fact in one.facts) < _FEWEST_CALLS:
+    calls = Counter(fact.tool for one in observed for fact in one.facts if isinstance(fact, Call))
+    if calls.total() < _FEWEST_CALLS:
         return Calibration()
     fitted = _fit_probabilities(observed)
 
     def sweep(weight: float) -> list[dict[str, Score]]:
         options = (fitted.model_copy(update={"soon_weight": weight, "ready": ready}) for ready in _THRESHOLDS)
-        return [score((list(replay(option, tools, one)) for one in observed), same_tool) for option in options]
+        return [_estimate(option, tools, observed) for option in options]
 
     sweeps = {weight: sweep(weight) for weight in _SOON_WEIGHTS}
     peaks = {weight: _peak([total(scores).f1 for scores in swept]) for weight, swept in sweeps.items()}
@@ -55,9 +57,31 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration
     swept, best = sweeps[weight], peaks[weight][1]
     own = {}
     for tool in tools:
-        if swept[best].get(tool, Score()).logged >= _FEWEST_CALLS_OF_A_TOOL:
+        if calls[tool] >= _FEWEST_CALLS_OF_A_TOOL:
             own[tool] = _THRESHOLDS[_peak([total(swept[best] | {tool: scores[tool]}).f1 for scores in swept])[1]]
     return fitted.model_copy(update={"soon_weight": weight, "ready": _THRESHOLDS[best], "ready_by_tool": own})
+
+
+def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> dict[str, Score]:
+    """The score on the logged calls, plus the score that the model's own probabilities lead it to expect.
+
+    A few hundred calls put the best threshold in a different place with every sample. The second half steadies it.
+    """
+    traces = [list(replay(calibration, tools, one)) for one in observed]
+    scores = defaultdict(Score, score(traces, same_tool))
+    for tool in tools:
+        scores[tool].suggested *= 2
+    for one, trace in zip(observed, traces, strict=True):
+        called_next = calibration.chances(one.scores)[..., Timing.NOW]
+        for tool, expected in zip(tools, called_next.sum(0).tolist(), strict=True):
+            scores[tool].logged += expected
+        ages: dict[str, int] = {}
+        for step, chances in zip(trace, called_next, strict=True):
+            older = {tool: age + (not step.logged) for tool, age in ages.items() if Use(tool, {}) not in step.logged}
+            ages = {action.tool: older.get(action.tool, 0) for action in step.ready}
+            for tool in (tool for tool, age in ages.items() if age <= HORIZON):
+                scores[tool].timely += float(chances[tools.index(tool)])
+    return scores
 
 
 def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -> Iterator[Step]:

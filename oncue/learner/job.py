@@ -1,5 +1,6 @@
 """`oncue learn`: train, calibrate, publish, gate and promote."""
 
+import gc
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -55,6 +56,7 @@ def _learn(project: Project, run: Path, report: Report) -> Outcome:
     if not (run / "version").exists():
         version = project.adapters.publish(_train(project, plan, run, report))
         (run / "version").write_text(version)
+        gc.collect()  # the trained model sits in reference cycles, and the gate is about to load another
     outcome = _gate(project, plan, (run / "version").read_text(), report)
     if outcome.verdict == "promoted":
         project.adapters.promote(outcome.version)

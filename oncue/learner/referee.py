@@ -33,8 +33,8 @@ def same_arguments(use: Use) -> Hashable:
 @dataclass
 class Score:
     suggested: int = 0
-    logged: int = 0
-    timely: int = 0
+    logged: float = 0
+    timely: float = 0
     lead: int = 0  # summed over the timely ones
 
     def __add__(self, other: Self) -> "Score":

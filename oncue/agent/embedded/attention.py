@@ -49,21 +49,29 @@ def attend(
     spans: Sequence[Span],
     **_: Any,
 ) -> tuple[Tensor, None]:
-    heads, groups, width = query.shape[1], key.shape[1], query.shape[3]
-    sizes = [len(span.bias) for span in spans]
-    parts = (tensor[0].split_with_sizes(sizes, 1) for tensor in (query * scaling, key, value))
-    outputs = []
-    for span, queries, keys, values in zip(spans, *parts, strict=True):
+    outputs, first = [], 0
+    for span in spans:
+        count, slots = span.bias.shape
+        keys, values = key[0, :, first : first + count], value[0, :, first : first + count]
         if span.cache is not None:
-            cached_keys, cached_values = span.cache[module.layer_idx, :, :, : span.bias.shape[1]]
-            cached_keys.narrow(1, span.offset, len(span.bias)).copy_(keys)
-            cached_values.narrow(1, span.offset, len(span.bias)).copy_(values)
-            keys, values = cached_keys, cached_values
-        for start in range(0, len(span.bias), _QUERY_BLOCK):
-            stop = start + _QUERY_BLOCK
-            seen = min(span.offset + stop, span.bias.shape[1])
-            block = queries[:, start:stop].reshape(groups, -1, width)
-            scores = torch.bmm(block, keys[:, :seen].mT).view(heads, -1, seen) + span.bias[start:stop, :seen]
-            mixed = torch.bmm(scores.softmax(-1).view(groups, -1, seen), values[:, :seen])
-            outputs.append(mixed.view(heads, -1, width).transpose(0, 1))
+            cache = span.cache[module.layer_idx]
+            torch.stack((keys, values), out=cache.narrow(2, span.offset, count))
+            keys, values = cache.unbind()
+        for start in range(0, count, _QUERY_BLOCK):
+            queries = query[0, :, first + start : first + min(start + _QUERY_BLOCK, count)] * scaling
+            if count <= _QUERY_BLOCK:
+                outputs.append(_mix(queries, keys, values, span.bias))
+            else:  # no token sees a later slot, so a long span can skip half of the products
+                seen = min(span.offset + start + _QUERY_BLOCK, slots)
+                outputs.append(
+                    _mix(queries, keys[:, :seen], values[:, :seen], span.bias[start : start + _QUERY_BLOCK, :seen])
+                )
+        first += count
     return torch.cat(outputs)[None], None
+
+
+def _mix(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """Heads that share a key are stacked into one product."""
+    (heads, _, width), (groups, seen, _) = queries.shape, keys.shape
+    scores = torch.bmm(queries.reshape(groups, -1, width), keys.mT).view(heads, -1, seen) + bias
+    return torch.bmm(scores.softmax(-1).view(groups, -1, seen), values).view(heads, -1, width).transpose(0, 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from oncue.agent.embedded.network import Network
 from oncue.agent.readout import Floats
 
-_BLOCK = 256
+_BLOCK = 128  # few distinct shapes keep the matrix library's compiled kernels in use
 
 
 class Sheet:
@@ -25,7 +25,7 @@ class Sheet:
         self.logits: Floats | None = None  # of the labels, after the last token
 
     def bytes_for(self, slots: int) -> int:
-        return max(self.states.nbytes, prod(self._shape) * round_up(slots, _BLOCK) * self.states.element_size())
+        return max(self.states.nbytes, prod(self._shape) * _round_up(slots, _BLOCK) * self.states.element_size())
 
     def keep_prefix(self, tokens: Sequence[int]) -> None:
         """Trust only what matches token for token, so that no caller can be served another prompt's states."""
@@ -33,9 +33,11 @@ class Sheet:
             del self.tokens[shared_length(self.tokens, tokens[:-1]) :]
             self.logits = None
 
-    def reserve(self, slots: int) -> None:
-        if (lacking := round_up(slots, _BLOCK) - self.states.shape[3]) > 0:
+    def reserve(self, slots: int) -> int:
+        """Make room, and say how many slots there are. A pass uses all: a slice would have to be copied."""
+        if (lacking := _round_up(slots, _BLOCK) - self.states.shape[3]) > 0:
             self.states = torch.nn.functional.pad(self.states, (0, 0, 0, lacking))
+        return self.states.shape[3]
 
 
 class Shelf:
@@ -60,7 +62,7 @@ class Shelf:
             self.take(next(iter(self._sheets)))
 
 
-def round_up(number: int, step: int) -> int:
+def _round_up(number: int, step: int) -> int:
     return -(-number // step) * step
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,7 +15,8 @@ from prometheus_client import Counter, Gauge
 from oncue.agent.embedded.cache import Sheet, Shelf
 from oncue.agent.embedded.job import Job, Request, Share
 from oncue.agent.embedded.network import Network, load_network
-from oncue.agent.embedded.weights import merge_adapter, pack
+from oncue.agent.embedded.onednn import speed_up
+from oncue.agent.embedded.weights import merge_adapter
 from oncue.agent.embedded.writer import Lexicon
 from oncue.agent.engine import Form, Reading
 from oncue.agent.manifest import Manifest
@@ -34,7 +35,7 @@ class EmbeddedEngine:
         self.network, self._cache_bytes = network, cache_bytes
         self._label_weights = network.label_weights(labels)
         self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
-        pack(network)
+        speed_up(network)
         self._shelf = Shelf()
         self._inbox: SimpleQueue[Request | str | None] = SimpleQueue()  # work, a conversation to forget, or the end
         self._waiting: deque[Request] = deque()
@@ -144,6 +145,15 @@ def _answer(request: Request, outcome: Reading | Exception) -> None:
 
 
 def open_engine(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngine:
+    """Loads on a thread that then ends, and takes its OpenMP team with it.
+
+    While a second team exists, OpenMP's workers sleep between operations, and a forward pass takes twice as long.
+    """
+    with ThreadPoolExecutor(1) as loader:
+        return loader.submit(_open, folder, manifest, settings).result()
+
+
+def _open(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngine:
     # A model in a folder may have moved since training; its revision, a hash of the weights, says if it is the same.
     moved = Path(manifest.base_model).is_absolute() and not Path(manifest.base_model).exists()
     model = settings.model if moved else settings.model.model_copy(update={"name": manifest.base_model})

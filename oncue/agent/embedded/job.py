@@ -7,13 +7,12 @@ from typing import NamedTuple
 from torch import Tensor
 
 from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
-from oncue.agent.embedded.cache import Sheet, round_up, shared_length
+from oncue.agent.embedded.cache import Sheet, shared_length
 from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
 
 _PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
-_SLOT_BUCKET = 64  # few distinct shapes keep the matrix library's compiled kernels in use
 
 
 class Request(NamedTuple):
@@ -69,8 +68,7 @@ class Job:
                 positions += range(len(prompt) + cached, len(prompt) + len(draft))
                 self._branches += [branch] * (len(draft) - cached)
                 self._drafts.append(_Draft(writer, draft, choices, range(first, len(self._branches))))
-        slots = round_up(len(self._branches), _SLOT_BUCKET)
-        self.sheet.reserve(slots)
+        slots = self.sheet.reserve(len(self._branches))
         branches = self._network.tensor(self._branches + [DISCARDED] * (slots - len(self._branches)))
         forks = self._network.tensor([0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk)))
         bias = visibility(branches, forks, offset, self._network.dtype)

@@ -1,6 +1,7 @@
 """`oncue learn`: train, calibrate, publish, gate and promote."""
 
 import gc
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,6 +35,9 @@ class Outcome:
 
 
 def learn(project: Project, report: Report) -> Outcome:
+    # oneDNN keeps a compiled kernel for each shape that it meets, and in training shapes seldom repeat.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
     try:
         with FileLock(project.state / "learn.lock", timeout=0):
             return _learn(project, project.state / "run", report)

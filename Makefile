@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test lint bench
+.PHONY: install test lint bench demo
 
 install: .venv/installed
 
@@ -9,6 +9,9 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+demo: install
+	$(BIN)/oncue demo
 
 test: install
 	$(BIN)/pytest $(ARGS)

@@ -145,6 +145,27 @@ def mcp(
     asyncio.run(serve_stdio(Runtime(Project(config)), caller))
 
 
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Option(help="Where the shop's project lives.")] = Path("oncue-demo"),
+    examples: Annotated[
+        bool, typer.Option("--examples", help="Only write the project and its examples.jsonl.")
+    ] = False,
+) -> None:
+    """Chat with an example shop, on a starter adapter."""
+    import asyncio
+
+    from oncue.demo.chat import chat
+    from oncue.demo.project import install_starter, open_project, write_examples
+    from oncue.runtime.assembly import Runtime
+
+    project = open_project(folder)
+    if examples:
+        return write_examples(folder / "examples.jsonl")
+    install_starter(project)
+    asyncio.run(chat(Runtime(project)))
+
+
 def _warn(text: str) -> None:
     print(text, file=sys.stderr)
 

@@ -28,7 +28,7 @@ async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator
     while log and not ledger.closing:
         signal = ledger.next_change(conversation)
         if fresh:
-            yield list(_updates(graph, fresh))
+            yield list(updates(graph, fresh))
         # The last event is read again, to notice an erasure even if the id has been used again since.
         last, log = log[-1], await asyncio.to_thread(ledger.log.read, conversation, graph.length - 1)
         if log[:1] != [last]:
@@ -39,7 +39,8 @@ async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator
             yield []
 
 
-def _updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
+def updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
+    """Apply events to a graph, and say what a caller would see of them."""
     before = shown_actions(graph)
     for event in fresh:
         graph.apply(event)

@@ -61,10 +61,11 @@ def test_recomputing_activations_gives_the_same_adapter(stocked, curriculum, tin
     torch.testing.assert_close(three_updates(0), three_updates(10**6))
 
 
-def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked):
+def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked, monkeypatch):
     good = job.learn(stocked, quietly)
     assert good.verdict == "promoted" and good.gate["tool"]["recall"] > 0
     assert job.learn(stocked, pytest.fail).version == good.version
+    monkeypatch.setattr(warm_start, "_HEAD_RATE", 0)
     stocked.settings.learn.learning_rate = 1e-9
     stocked.settings.learn.max_minutes = 0.01
     assert job.learn(stocked, quietly).verdict == "rejected"

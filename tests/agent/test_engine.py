@@ -58,8 +58,8 @@ def test_a_step_costs_its_new_tokens_and_a_changed_prompt_is_read_again(start):
     engine, tokens = start(), list(range(5, 700 - 200)) * 3
     read(engine, "c", tokens)
     before = count(TOKENS)
-    read(engine, "c", [*tokens, 7, 8])
-    assert count(TOKENS) - before == 2
+    read(engine, "c", [*tokens, 7, 8, 9, 10])
+    assert count(TOKENS) - before == 4
     for changed in ([5, 9, *tokens[2:]], tokens[:1]):
         np.testing.assert_allclose(
             read(engine, "c", changed).logits, read(engine, f"{changed}", changed).logits, atol=1e-3

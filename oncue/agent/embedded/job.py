@@ -13,6 +13,7 @@ from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
 
 _PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
+_TOKEN_STEP = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
 
 class Request(NamedTuple):
@@ -68,6 +69,9 @@ class Job:
                 positions += range(len(prompt) + cached, len(prompt) + len(draft))
                 self._branches += [branch] * (len(draft) - cached)
                 self._drafts.append(_Draft(writer, draft, choices, range(first, len(self._branches))))
+        padding = -len(tokens) % _TOKEN_STEP
+        tokens, positions = tokens + [0] * padding, positions + [0] * padding
+        self._branches += [DISCARDED] * padding
         slots = self.sheet.reserve(len(self._branches))
         branches = self._network.tensor(self._branches + [DISCARDED] * (slots - len(self._branches)))
         forks = self._network.tensor([0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk)))

@@ -62,7 +62,7 @@ class Writer:
 
     def verify(self, draft: list[int], choices: list[int], logits: Tensor) -> None:
         """Take the model's choices for as long as the draft agrees with them."""
-        for index, scores, best in zip(choices, logits, logits.argmax(-1).tolist(), strict=True):
+        for index, scores, best in zip(choices, logits, logits.max(-1).indices.tolist(), strict=True):
             if self.done or self.tokens != draft[:index]:
                 return
             if best in self._lexicon.special or not self._matcher.validate_tokens([best]):

@@ -21,8 +21,16 @@ from tests.api.test_mcp import REVISIONS, connect, use, yes
 from tests.processes import ONCUE, serve
 from tests.shop import TODAY, user
 
-# Written by a model that had not seen the shop's phrases. Never train on them.
-STRANGERS = [json.loads(line) for line in Path(__file__).with_name("strangers.jsonl").read_text().splitlines()]
+
+class TooFewRight(AssertionError):
+    """Apart from other failures, so that a wrong write is never an expected one."""
+
+
+# Written by models that had not seen the shop's phrases. Never train on them.
+STRANGERS = [
+    "strangers.jsonl",
+    pytest.param("more_strangers.jsonl", marks=pytest.mark.xfail(raises=TooFewRight, reason="30 of 40 are right")),
+]
 
 
 def refunded(folder, order):
@@ -73,7 +81,9 @@ def test_the_mcp_client_completes_a_refund(shop, mode, order):
     assert refunded(shop[0], order) == 12
 
 
-def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path):
+@pytest.mark.parametrize("file", STRANGERS)
+def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path, file):
+    strangers = [json.loads(line) for line in Path(__file__).with_name(file).read_text().splitlines()]
     install_starter(project := open_project(tmp_path))
     runtime = Runtime(project)
 
@@ -100,8 +110,9 @@ def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path):
 
     async def everyone():
         async with runtime.running():
-            return [await visit(str(n), one["says"], call_key(*one["call"])) for n, one in enumerate(STRANGERS)]
+            return [await visit(str(n), one["says"], call_key(*one["call"])) for n, one in enumerate(strangers)]
 
     right = sum(asyncio.run(everyone()))
-    print(f"{right} of {len(STRANGERS)} reached the right call")
-    assert right >= 34
+    print(f"{right} of {len(strangers)} reached the right call")
+    if right < 34:
+        raise TooFewRight(right)

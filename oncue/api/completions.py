@@ -43,16 +43,14 @@ def routes(agent: AgentMode) -> APIRouter:
         conversation, suffix = (x_conversation_id, "") if x_conversation_id else _identify(request.user.name, body)
         functions = [tool.get("function") for tool in body.tools or []]
         names = {str(function.get("name")) for function in functions if isinstance(function, dict)}
+        body.messages = list(map(_without_reference, body.messages))
         reply = await agent.listen(request.user, conversation, body, names)
+        pieces = _signed(agent.speak(reply), reply, suffix)
         head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": body.model}
         headers = {"X-Conversation-Id": conversation}
         if body.stream:
-            return StreamingResponse(
-                _chunks(head, reply, agent.speak(reply, suffix)), 200, headers, "text/event-stream"
-            )
-        async for _ in agent.speak(reply, suffix):
-            pass
-        message = {"role": "assistant", "content": reply.text or None, **_calls(reply)}
+            return StreamingResponse(_chunks(head, reply, pieces), 200, headers, "text/event-stream")
+        message = {"role": "assistant", "content": "".join([piece async for piece in pieces]) or None, **_calls(reply)}
         choice = {"index": 0, "message": message, "finish_reason": _finish(reply)}
         return JSONResponse(head | {"object": "chat.completion", "choices": [choice]}, headers=headers)
 
@@ -73,6 +71,20 @@ def _identify(key: str, body: Completion) -> tuple[str, str]:
     reference = known or secrets.token_hex(6)
     owner = hashlib.sha256(json.dumps([key, body.user]).encode()).hexdigest()[:16]
     return f"{reference}-{owner}", f"(ref {reference})"
+
+
+def _without_reference(message: Message) -> Message:
+    """The reference is no part of the conversation. A model would read its digits as an amount or an id."""
+    if message.role == "assistant" and (found := _REFERENCE.search(message.text)):
+        return message.model_copy(update={"content": message.text[: found.start()].rstrip()})
+    return message
+
+
+async def _signed(pieces: AsyncIterator[str], reply: Reply, suffix: str) -> AsyncIterator[str]:
+    async for piece in pieces:
+        yield piece
+    if suffix:
+        yield f" {suffix}" if reply.text else suffix
 
 
 def _calls(reply: Reply) -> dict[str, Any]:

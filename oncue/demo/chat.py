@@ -42,7 +42,7 @@ async def chat(runtime: Runtime) -> None:
             history.append(Message(role="user", content=line))
             turn = Turn(messages=history, at=datetime.now().astimezone())
             reply = await runtime.agent_mode.listen(_VISITOR, name, turn, ())
-            text = "".join([piece async for piece in runtime.agent_mode.speak(reply, "")])
+            text = "".join([piece async for piece in runtime.agent_mode.speak(reply)])
             history.append(Message(role="assistant", content=text))
             log = runtime.project.log.read(name)
             for kind, action, _ in updates(fold(name, log[:seen]), log[seen:]):

@@ -80,16 +80,15 @@ class AgentMode:
         self._plan(reply, graph, cleared)
         return reply
 
-    async def speak(self, reply: Reply, suffix: str) -> AsyncIterator[str]:
+    async def speak(self, reply: Reply) -> AsyncIterator[str]:
         """The reply's text in pieces. It is logged before this ends, and tool calls may be handed out only then."""
         async for piece in self._words(reply):
             reply.text += piece
             yield piece
-        question = replies.ask_to_confirm(reply.asked) if reply.asked else ""
-        if ending := " ".join(filter(None, [question, suffix])):
-            ending = f"\n\n{ending}" if reply.text else ending
-            reply.text += ending
-            yield ending
+        if reply.asked:
+            question = "\n\n" * bool(reply.text) + replies.ask_to_confirm(reply.asked)
+            reply.text += question
+            yield question
 
         async def edit(draft: Draft) -> None:
             graph = draft.graph

@@ -155,3 +155,14 @@ def test_a_call_that_was_handed_out_and_lost_is_unknown(start):
 def test_shadow_mode_does_not_talk(start):
     with pytest.raises(openai.ConflictError):
         Chat(start(shadow=True)).say(REFUND)
+
+
+def test_the_reference_never_reaches_the_policy(start):
+    desk = start(rules=CONSENT)
+    history = [REFUND]
+    for answer in ("hm", "yes"):
+        reply = desk.post("/v1/chat/completions", json={"messages": history})
+        history += [reply.json()["choices"][0]["message"], user(answer)]
+    stored = desk.get(f"/v1/conversations/{reply.headers['X-Conversation-Id']}").json()["messages"]
+    assert "(ref " in history[1]["content"] and len(stored) == 4
+    assert stored[1]["content"] == 'Shall I go ahead with "refund" (order "1182", amount 80)?'

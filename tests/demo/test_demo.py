@@ -93,7 +93,7 @@ def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path, file):
         while says:
             history.append(Message(role="user", content=says.pop(0)))
             reply = await runtime.agent_mode.listen(ADMIN, name, Turn(messages=history, at=TODAY), ())
-            text = "".join([piece async for piece in runtime.agent_mode.speak(reply, "")])
+            text = "".join([piece async for piece in runtime.agent_mode.speak(reply)])
             history.append(Message(role="assistant", content=text))
             if (
                 not says

@@ -16,6 +16,7 @@ from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.state import changed_actions, shown_actions
 from oncue.runtime.webhooks import Webhooks
+from oncue.storage.database import Overtaken
 from oncue.storage.log import Addition, EventLog, Receipt
 
 EVENTS = Counter("oncue_events", "Events stored.", ["kind"])
@@ -51,10 +52,12 @@ class Ledger:
         """The graph that is returned may change at the caller's next `await`."""
         async with self._lock(conversation):
             # Out of the cache until it is committed: after any failure, the next change starts from the log.
-            graph, stored = self._graphs.pop(conversation, None) or await self.read(conversation), False
-            with suppress(Conflict, NotFound):
-                stored = await self._commit(graph, edit)
-            if not stored:  # only a commit proves that no other process had moved it on
+            cached, settled = self._graphs.pop(conversation, None), False
+            graph = cached or await self.read(conversation)
+            # Only a commit proves that no other process had moved a cached graph on.
+            with suppress(Conflict, NotFound) if cached else suppress(Overtaken):
+                settled = await self._commit(graph, edit) or not cached
+            if not settled:
                 await self._commit(graph := await self.read(conversation), edit)
             self._graphs[conversation] = graph
             if len(self._graphs) > _CACHED_GRAPHS:

@@ -3,18 +3,18 @@
 import asyncio
 import hashlib
 import json
-from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from oncue.core import events
 from oncue.core.access import Caller, Role
-from oncue.core.errors import Conflict, Forbidden, OncueError
+from oncue.core.errors import Conflict, Forbidden
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments, JsonObject, Message, Moment, Name
 from oncue.runtime.deciding import Decider
 from oncue.runtime.dispatch import Dispatcher
+from oncue.runtime.idling import IdleTimers
 from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
 from oncue.runtime.state import FullState, State
 from oncue.runtime.webhooks import Webhooks
@@ -34,7 +34,7 @@ class Turn(BaseModel):
 class Conversations:
     def __init__(self, log: EventLog, decider: Decider, webhooks: Webhooks | None = None) -> None:
         self.ledger, self.decider = Ledger(log, webhooks), decider
-        self._timers: dict[str, asyncio.Task[None]] = {}
+        self._timers = IdleTimers(decider, self.change)
         self.dispatcher = Dispatcher(self.ledger, decider)
 
     async def post(self, caller: Caller, conversation: str, turn: Turn, key: str | None = None) -> State:
@@ -64,8 +64,8 @@ class Conversations:
             draft.add(events.ContextSet(at=at, values=turn.context))
         draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
         await self.decider.decide(draft, at)
-        if turn.messages and self.decider.settings.idle_seconds:
-            self._restart_timer(draft.graph.id, self.decider.settings.idle_seconds)
+        if turn.messages:
+            self._timers.restart(draft.graph.id)
 
     async def approve(
         self, caller: Caller, conversation: str, action: str, revision: int, arguments: Arguments | None = None
@@ -132,29 +132,11 @@ class Conversations:
         return graph
 
     async def close(self) -> None:
-        for timer in self._timers.values():
-            timer.cancel()
+        self._timers.close()
         await self.dispatcher.close()
 
     async def _change(self, conversation: str, edit: Edit) -> State:
         return State.of(await self.change(conversation, edit), shadow=self.decider.shadow)
-
-    def _restart_timer(self, conversation: str, seconds: float) -> None:
-        async def edit(draft: Draft) -> None:
-            if self._timers.get(conversation) is timer:  # no message came while this waited for the lock
-                del self._timers[conversation]
-                if draft.graph.length:
-                    draft.add(events.Idled(at=now()))
-                    await self.decider.decide(draft, now())
-
-        async def wait() -> None:
-            await asyncio.sleep(seconds)
-            with suppress(OncueError):  # a nudge that cannot be stored is dropped
-                await self.change(conversation, edit)
-
-        if earlier := self._timers.get(conversation):
-            earlier.cancel()
-        timer = self._timers[conversation] = asyncio.create_task(wait())
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
         stored = await asyncio.to_thread(self.ledger.log.digest, conversation, receipt.key)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _OFFSETS = {
     "day after tomorrow": 2,
     "day before yesterday": -2,
     "tomorrow": 1,
+    "tmrw": 1,
     "yesterday": -1,
     "today": 0,
     "tonight": 0,
@@ -21,7 +22,7 @@ _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_WEEKDAY = f"(?:{'|'.join(_WEEKDAYS)})"
+_WEEKDAY = "(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|weds?|thu(?:rs?)?|fri|sat|sun)"
 _DAY = "[0-9]{1,2}"
 _TH = "(?:st|nd|rd|th)"
 _YEAR = "(?:,? (?:19|20)[0-9]{2})?"
@@ -70,12 +71,16 @@ def resolve(phrase: str, today: date | None, *, past: bool) -> date | None:
         return None
 
 
+def ordinal(day: int) -> str:
+    return f"{day}{'th' if day % 10 > 3 or day // 10 == 1 else ('th', 'st', 'nd', 'rd')[day % 10]}"
+
+
 def _resolve(phrase: str, today: date | None, past: bool) -> date | None:
     words = re.findall("[a-z]+", phrase)
     numbers = [int(number) for number in re.findall("[0-9]+", phrase)]
     month = next((_MONTHS.index(word[:3]) + 1 for word in words if word[:3] in _MONTHS), None)
     shift = next((_SHIFTS[word] for word in words if word in _SHIFTS), None)
-    weekday = next((_WEEKDAYS.index(word) for word in words if word in _WEEKDAYS), None)
+    weekday = next((_WEEKDAYS.index(word[:3]) for word in words if re.fullmatch(_WEEKDAY, word)), None)
     if month and len(numbers) == 2:
         return date(numbers[1], month, numbers[0])
     if today is None:

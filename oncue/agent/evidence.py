@@ -34,6 +34,10 @@ def is_identifier(key: str) -> bool:
     return bool(re.search(r"\d\d|@", key))
 
 
+def is_number_word(word: str) -> bool:
+    return bool(_IN_WORDS.fullmatch(word))
+
+
 def leaves(value: Any, *, keys: bool = False) -> Iterator[Any]:
     """The strings, numbers and booleans inside a JSON value and, if asked, the keys that are identifiers."""
     if isinstance(value, dict) and keys:

@@ -11,7 +11,7 @@ from oncue.demo.conversations import READS, WRITES, conversation
 from oncue.storage.project import Project
 
 STARTER = Path(__file__).with_name("adapter")
-_CONVERSATIONS = 2000
+_CONVERSATIONS = 6000
 
 
 def open_project(folder: Path) -> Project:
@@ -21,7 +21,7 @@ def open_project(folder: Path) -> Project:
         folder.mkdir(parents=True, exist_ok=True)
         rules = {tool: {"mode": "auto"} for tool in READS} | {tool: {"consent": True} for tool in WRITES}
         tools = [{"mcp": [sys.executable, "-m", "oncue.demo.shop", "shop.db"]}]
-        settings = {"tools": tools, "rules": rules, "learn": {"rank": 8, "epochs": 1}}
+        settings = {"tools": tools, "rules": rules, "learn": {"rank": 8, "epochs": 1, "grpo": {"epochs": 0}}}
         config.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
     return Project(config)
 

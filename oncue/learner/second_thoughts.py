@@ -42,6 +42,7 @@ _CALL_OFFS = _phrases("""never mind|nevermind|forget it|forget about it|don't do
     I sorted it out myself|I'll do it another time|I don't want to continue|that won't be necessary|drop it|
     don't {tool}|please do not {tool}|no need to {tool}|I don't want you to {tool}|cancel the {noun}|
     forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}""")
+_CANCELLING = re.compile(r"cancel|delete|remove|stop|scrap|call it off|abort|drop|want (the|that|it)|need that", re.I)
 _CLOSERS = _phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| please")
 _HARMLESS = _phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
@@ -78,7 +79,9 @@ class SecondThoughts:
 
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
-        core = rng.choice([", ", ". "]).join(rng.sample(_CALL_OFFS, rng.choice([1, 1, 2, 2, 3])))
+        # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
+        phrases = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
+        core = rng.choice([", ", ". "]).join(rng.sample(phrases, rng.choice([1, 1, 2, 2, 3])))
         template = f"{rng.choice(_OPENERS)} {core}{rng.choice(_CLOSERS)}"
         return _typed(template, rng).format(tool=" ".join(name), noun=name[-1])
 
@@ -91,7 +94,7 @@ class SecondThoughts:
     def _alternative(self, slot: Slot, old: Any, spelling: str, today: date | None, rng: Random) -> tuple[Any, str]:
         if day := as_day(old):
             other = min(day, _LAST_DAY) + timedelta(rng.randint(1, 40))
-            ordinal = f"{other.day}{'th' if other.day % 10 > 3 or other.day // 10 == 1 else _ORDINALS[other.day % 10]}"
+            ordinal = dates.ordinal(other.day)
             near = ["tomorrow", f"{other:%A}", f"next {other:%A}", f"{other:%B} {other.day}", f"{other:%B} {ordinal}"]
             phrase = rng.choice([other.isoformat(), f"{other:%B} {other.day}, {other.year}", *near * 2 * bool(today)])
             return f"{dates.resolve(phrase, today, past=slot.habit.past) or other}{old[10:]}", phrase
@@ -116,7 +119,6 @@ class SecondThoughts:
 
 
 _LAST_DAY = date(2099, 1, 1)  # logs write "never" as 9999-12-31
-_ORDINALS = ("th", "st", "nd", "rd")
 
 
 def _slip(old: str, fresh: str, rng: Random) -> str:

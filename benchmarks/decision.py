@@ -29,9 +29,9 @@ from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.timing import Timing
 from oncue.core.events import Posted
 from oncue.core.graph import fold
-from oncue.learner.evaluation import turns
-from oncue.learner.importing import read_rows
+from oncue.learner.importing.files import read_rows
 from oncue.learner.referee import Step, Use, same_tool, score, total
+from oncue.learner.replay import turns
 from oncue.learner.windows import Window, find_windows, step_ends
 from oncue.storage.project import Project
 
@@ -44,7 +44,7 @@ def trained_project(data: Path, minutes: float) -> Path:
     if not config.exists():
         config.parent.mkdir(parents=True, exist_ok=True)
         Project.create(config, [data / "tools.json"])
-        config.write_text(f"{config.read_text()}learn:\n  max_minutes: {minutes}\n")
+        config.write_text(f"{config.read_text()}learn:\n  max_minutes: {minutes}\n  grpo: {{epochs: 0}}\n")
     for command in (["import", str(data / "train.jsonl")], ["learn"]):
         subprocess.run([*ONCUE, *command, "--config", str(config)], check=True, stdout=sys.stderr)
     return config
@@ -99,7 +99,7 @@ def opportunities(windows: Sequence[Window], end: int, evidence: Evidence) -> li
 def baselines(model: Any, renderer: Renderer, log: Sequence[Posted]) -> Iterator[tuple[float, float, float]]:
     """For each step: the bare pass; that and the JSON; that and the JSON of ready actions alone."""
     facts = fold("", log).facts
-    windows = find_windows(facts, renderer.slots, {n for n, tool in renderer.format.tools.items() if tool.read_only})
+    windows = find_windows(facts, renderer.format.tools)
     prompt, cache = Prompt(renderer), DynamicCache(config=model.config)
 
     def write(answer: list[dict[str, Any]]) -> float:

@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,8 @@ from oncue.agent.timing import Calibration
 from oncue.api.app import create_app
 from oncue.core.settings import ModelSettings
 from oncue.learner.curriculum import Curriculum
+from oncue.learner.importing.files import read_rows
+from oncue.learner.importing.store import Tally, store
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
 from oncue.storage.project import Project
@@ -21,9 +24,11 @@ from oncue.tools.catalog import read_tools
 from tests import shop
 from tests.crm import Obedient, running_crm
 from tests.desk import open_desk
+from tests.judge import running_judge
 from tests.processes import KEY
 from tests.scripted import ScriptedEngine
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -127,3 +132,21 @@ def start(crm, tmp_path):
             return stack.enter_context(open_desk(tmp_path, shadow, policy))
 
         yield start
+
+
+@pytest.fixture
+def judge(project):
+    with running_judge() as judge:
+        project.settings.judge = judge.settings
+        yield judge
+
+
+@pytest.fixture
+def stock(project, tmp_path):
+    """Imports conversations into the project."""
+
+    def stock(conversations):
+        (tmp_path / "stock.jsonl").write_text("".join(json.dumps(one) + "\n" for one in conversations))
+        store(read_rows(tmp_path / "stock.jsonl", pytest.fail), project.log, project.catalog, pytest.fail, Tally())
+
+    return stock

@@ -1,46 +1,44 @@
 """Asking the model for a call's arguments, and checking what it writes."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Sequence
 
 from oncue.agent.decision import Candidate
 from oncue.agent.engine import Field, Form
+from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import ground
-from oncue.agent.prompt import Prompt
-from oncue.agent.slots import Blank, Slot
+from oncue.agent.prompt import Renderer
+from oncue.agent.slots import Blank
 from oncue.core.facts import Call
 from oncue.core.graph import Graph
+from oncue.core.messages import Arguments
 
 
-def form(tool: str, prompt: Prompt, graph: Graph) -> Form:
-    renderer = prompt.renderer
+def form(tool: str, renderer: Renderer, evidence: Evidence, likely: Sequence[Arguments]) -> Form:
+    """A parameter's value is drafted from the first of the `likely` arguments that has one of its name."""
     fields = []
     for slot in renderer.slots[tool]:
-        likely = [*islice(_earlier(slot, graph), 1), slot.blank]
-        guesses = [renderer.value(slot, value, prompt.evidence) for value in likely] + renderer.usual_values(slot)
+        values = [*[arguments[slot.name] for arguments in likely if slot.name in arguments][:1], slot.blank]
+        guesses = [renderer.value(slot, value, evidence) for value in values] + renderer.usual_values(slot)
         fields.append(Field(renderer.key(slot), slot.grammar, guesses, slot.habit.words))
     return Form(renderer.header(tool), fields)
 
 
-def _earlier(slot: Slot, graph: Graph) -> Iterator[Any]:
-    """Values that a parameter of this name has had in the conversation, likeliest first."""
-    if standing := graph.open.get(slot.tool.name):
-        yield standing.arguments.get(slot.name, slot.blank)
-    calls = (fact for fact in reversed(graph.facts[-100:]) if isinstance(fact, Call))
-    for arguments in (source.arguments for sources in (graph.open.values(), calls) for source in sources):
-        if slot.name in arguments:
-            yield arguments[slot.name]
+def earlier_arguments(tool: str, renderer: Renderer, graph: Graph) -> list[Arguments]:
+    """Those that the conversation has had, likeliest for this tool first."""
+    blanks = {slot.name: slot.blank for slot in renderer.slots[tool]}
+    standing = [blanks | graph.open[tool].arguments] if tool in graph.open else []
+    calls = [fact.arguments for fact in reversed(graph.facts[-100:]) if isinstance(fact, Call)]
+    return standing + [action.arguments for action in graph.open.values()] + calls
 
 
-def fill(tool: str, values: Sequence[list[int] | None], prompt: Prompt) -> Candidate:
+def fill(tool: str, values: Sequence[list[int] | None], renderer: Renderer, evidence: Evidence) -> Candidate:
     """Keep each value that is whole and traceable, and name the rest as missing."""
     filled = Candidate(ready=False)
-    for slot, tokens in zip(prompt.renderer.slots[tool], values, strict=True):
-        value = slot.read(prompt.renderer.decode(tokens), prompt.evidence) if tokens else Blank.MISSING
+    for slot, tokens in zip(renderer.slots[tool], values, strict=True):
+        value = slot.read(renderer.decode(tokens), evidence) if tokens else Blank.MISSING
         if value is Blank.OMITTED:
             continue
-        if value is not Blank.MISSING and (source := ground(slot, value, prompt.evidence)):
+        if value is not Blank.MISSING and (source := ground(slot, value, evidence)):
             filled.arguments[slot.name], filled.sources[slot.name] = slot.in_usual_case(value), source
         else:
             filled.missing.append(slot.name)

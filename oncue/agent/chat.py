@@ -12,11 +12,11 @@ from oncue.tools.secrets import Secrets
 
 
 class ChatModel:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, retries: int = 0) -> None:
         self.name = endpoint.model
         # Never None, or the client would send OPENAI_API_KEY to whatever host is configured.
         key = Secrets().expand({"key": endpoint.api_key})["key"] or "none"
-        self._client = AsyncOpenAI(base_url=endpoint.base_url, api_key=key, max_retries=0, timeout=120)
+        self._client = AsyncOpenAI(base_url=endpoint.base_url, api_key=key, max_retries=retries, timeout=120)
 
     async def stream(self, messages: list[Any]) -> AsyncIterator[str]:
         try:
@@ -37,10 +37,10 @@ class ChatModel:
                 messages=messages,
                 response_format={"type": "json_schema", "json_schema": {"name": "decision", "schema": schema}},
             )
-        except OpenAIError as error:
+            choice = answer.choices[0]
+            return None if choice.finish_reason == "length" else choice.message.content or ""
+        except (OpenAIError, ValueError, LookupError, TypeError, AttributeError) as error:  # or it is no completion
             raise self._failure(error) from None
-        choice = answer.choices[0]
-        return None if choice.finish_reason == "length" else choice.message.content or ""
 
     def _failure(self, error: Exception) -> Unavailable:
         """Without the endpoint's own words, which may quote the key or the prompt."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-from oncue.agent.arguments import fill, form
+from oncue.agent.arguments import earlier_arguments, fill, form
 from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import Engine, Reading
 from oncue.agent.prompt import Prompt, Renderer
@@ -101,11 +101,13 @@ class Policy:
     async def _read(
         self, graph: Graph, prompt: Prompt, tools: Sequence[str], reading: Reading | None = None
     ) -> tuple[Reading, dict[str, Candidate]]:
-        forms = {tool: form(tool, prompt, graph) for tool in tools if self._renderer.slots[tool]}
+        renderer, evidence = self._renderer, prompt.evidence
+        likely = {tool: earlier_arguments(tool, renderer, graph) for tool in tools if renderer.slots[tool]}
+        forms = {tool: form(tool, renderer, evidence, arguments) for tool, arguments in likely.items()}
         if forms or not reading:
             reading = await self.engine.read(graph.id, prompt.tokens, list(forms.values()))
         values = dict(zip(forms, reading.values, strict=False))
-        filled = {tool: fill(tool, values.get(tool, []), prompt) for tool in tools}
+        filled = {tool: fill(tool, values.get(tool, []), renderer, evidence) for tool in tools}
         CUT_VALUES.inc(sum(written.count(None) for written in values.values()))
         return reading, filled
 

@@ -1,6 +1,7 @@
 """The prompted policy: any chat model lists the opportunities as JSON, afresh at every turn. It needs no logs."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -79,23 +80,30 @@ class PromptedPolicy:
         return Decision(Decided(policy=self.version, probabilities=chances, withdraw=withdrawn), candidates, withdrawn)
 
     def _messages(self, graph: Graph, tools: Catalog) -> list[dict[str, str]]:
-        listed = [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools.values()]
-        lines = [_line(fact) for fact in graph.facts[-_FACTS:]]
-        if graph.facts and (today := graph.facts[-1].day):
-            lines.append({"today": f"{today:%A} {today}"})
+        lines = transcript(graph.facts)
         if self._form == "graph":
             fields = {"tool", "status", "arguments", "missing", "reason"}
             lines.append({"actions_so_far": [a.model_dump(include=fields) for a in list(graph.actions.values())[-50:]]})
         return [
             {
                 "role": "system",
-                "content": _INSTRUCTIONS.format(schema=json.dumps(self._schema), tools=json.dumps(listed)),
+                "content": _INSTRUCTIONS.format(schema=json.dumps(self._schema), tools=json.dumps(tool_lines(tools))),
             },
             {"role": "user", "content": "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)},
         ]
 
 
-def _line(fact: Fact) -> dict[str, Any]:
+def tool_lines(tools: Catalog) -> list[dict[str, Any]]:
+    return [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools.values()]
+
+
+def transcript(facts: Sequence[Fact]) -> list[dict[str, Any]]:
+    """The latest facts for a chat model. As JSON, no text can pass for another line."""
+    today = facts[-1].day if facts else None
+    return [fact_line(fact) for fact in facts[-_FACTS:]] + ([{"today": f"{today:%A} {today}"}] if today else [])
+
+
+def fact_line(fact: Fact) -> dict[str, Any]:
     match fact:
         case Speech():
             return {"from": fact.role, "text": fact.text[:_FACT_CHARACTERS]}

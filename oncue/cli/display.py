@@ -40,7 +40,25 @@ def progress() -> Iterator[Callable[[str, float, str], None]]:
         yield report
 
 
-def show_scores(figures: dict[str, Any]) -> None:
+def show_evaluation(results: Sequence[dict[str, Any]]) -> None:
+    from oncue.learner.metrics import TITLES, in_words
+
+    _show_tools(results[0])
+    for key, heading, shown in [
+        ("metrics", "With 95% intervals", results),
+        ("difference", "Minus the first", results[1:]),
+    ]:
+        if shown:
+            print()
+            rows = ([TITLES[name], *(in_words(one[key][name]) for one in shown)] for name in shown[0][key])
+            show_rows([heading, *(one["policy"] for one in shown)], rows)
+    for one in results:
+        if one["failed_decisions"] or one.get("failed_ratings"):
+            failed = f"{one['failed_decisions']} decisions and {one.get('failed_ratings', 0)} ratings"
+            print(f"{one['policy']}: {failed} failed.")
+
+
+def _show_tools(figures: dict[str, Any]) -> None:
     title = f"{figures['policy']} on {figures['conversations']} conversations"
     table = Table("Tool", title=title, box=None)
     for heading in ("Calls", "Tool F1", "Precision", "Recall", "Lead", "Exact F1"):
@@ -50,6 +68,23 @@ def show_scores(figures: dict[str, Any]) -> None:
         cells = [str(row["calls"]), *numbers, f"{row['tool']['mean_lead']:.2f}", f"{row['exact']['f1']:.3f}"]
         table.add_row(Text(name), *cells, style="bold" if row is figures else None)
     Console().print(table)
+
+
+def show_figures(figures: dict[str, Any]) -> None:
+    """A line for each figure, and a table of those by tool."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(
+                f"{name} ({text(v)})" if isinstance(v, dict) else f"{name}: {text(v)}" for name, v in value.items()
+            )
+        return "-" if value is None else str(value)
+
+    show_rows(["Figure", "Value"], ([name, text(value)] for name, value in figures.items() if name != "per_tool"))
+    if tools := figures.get("per_tool"):
+        print()
+        headings = ["Tool", *map(str.capitalize, next(iter(tools.values())))]
+        show_rows(headings, ([tool, *map(text, row.values())] for tool, row in tools.items()))
 
 
 def show_rows(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,6 +1,5 @@
 """The `oncue` command. Each command imports what it needs, so that `--help` stays quick."""
 
-import json
 import logging
 import os
 import sys
@@ -9,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli import keys, tools
+from oncue.cli import annotating, importing, keys, learning, tools
 from oncue.cli.options import DEFAULT_CONFIG, Config
 from oncue.core.access import Caller, Role
-from oncue.core.errors import InvalidInput, NotFound, OncueError
+from oncue.core.errors import OncueError
 
 app = typer.Typer(
     help="Follow conversations, and say which tool call is ready.",
@@ -22,92 +21,28 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+app.add_typer(importing.app)
+app.add_typer(annotating.app)
+app.add_typer(learning.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(tools.app, name="tools")
 
-_SHOWN_ROWS = 100
 _SOURCES = "A catalog, OpenAPI or Python file; an MCP server's URL; or stdio:COMMAND. Repeatable."
 
 
 @app.command()
 def init(
-    sources: Annotated[list[str], typer.Option("--tools", help=_SOURCES)],
+    sources: Annotated[list[str] | None, typer.Option("--tools", help=_SOURCES)] = None,
     base_url: Annotated[str | None, typer.Option(help="Where to send the calls of an OpenAPI document.")] = None,
     model: Annotated[str | None, typer.Option(help="A Hugging Face model name, or a folder.")] = None,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Start a project: write oncue.yaml, with its state in .oncue/ beside it."""
+    """Start a project: write oncue.yaml, with its state in .oncue/ beside it. Without --tools, they are inferred."""
     from oncue.storage.project import Project
 
-    project = Project.create(config, sources, model, base_url)
-    print(f"Wrote {config} with {len(project.catalog)} tools. Next: oncue import FILE")
-
-
-@app.command("import")
-def import_(
-    files: Annotated[list[Path], typer.Argument(help="JSON Lines: one conversation of OpenAI chat messages a line.")],
-    config: Config = DEFAULT_CONFIG,
-) -> None:
-    """Store past conversations. Safe to repeat. Exits with 1 if any row was bad; the good rows are kept."""
-    from oncue.learner.importing import Tally, import_file
-    from oncue.storage.project import Project
-
-    project, tally = Project(config), Tally()
-    for file in files:
-        import_file(file, project.log, project.catalog, _warn, tally)
-    print(f"{tally.added} added, {tally.extended} extended, {tally.unchanged} already stored, {tally.bad} bad.")
-    if tally.unknown:
-        calls = ", ".join(f"{tool!r} ({count})" for tool, count in tally.unknown.most_common(20))
-        _warn(f"The catalog lacks these tools and parameters, so they will not be learned: {calls}")
-    if not tally.added + tally.extended + tally.unchanged + tally.bad:
-        raise InvalidInput(f"There are no conversations in {', '.join(map(str, files))}.")
-    raise typer.Exit(bool(tally.bad))
-
-
-@app.command()
-def learn(config: Config = DEFAULT_CONFIG) -> None:
-    """Train an adapter on the stored conversations, and promote it unless it is worse. Resumes if interrupted."""
-    from oncue.cli.display import progress
-    from oncue.storage.project import Project
-
-    project = Project(config)
-    from oncue.learner import job
-
-    with progress() as report:
-        outcome = job.learn(project, report)
-    print(f"{outcome.verdict.capitalize()} {outcome.version}: {outcome.reason}.")
-    if (gate := outcome.gate) and gate["calls"]:
-        scores = f"tool F1 {gate['tool']['f1']:.3f}, exact F1 {gate['exact']['f1']:.3f}"
-        print(f"On {gate['conversations']} held-out conversations: {scores}.")
-
-
-@app.command("eval")
-def evaluate(
-    file: Annotated[Path, typer.Argument(help="Conversations that were not imported, as for `import`.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
-    adapter: Annotated[str | None, typer.Option(help="A version other than the promoted one.")] = None,
-    config: Config = DEFAULT_CONFIG,
-) -> None:
-    """Replay conversations, and score the suggestions against the calls that were really made."""
-    from oncue.cli.display import progress, show_scores
-    from oncue.learner import evaluation
-    from oncue.learner.importing import read_rows
-    from oncue.storage.project import Project
-
-    project = Project(config)
-    version = adapter or project.adapters.active()
-    if version is None:
-        raise NotFound("There is no adapter to evaluate yet. Run `oncue learn` first.")
-    problems: list[str] = []
-    logs = [row.transcript.events() for row in read_rows(file, problems.append)]
-    if problems or not logs:
-        raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")
-    with progress() as report:
-        figures = evaluation.evaluate(project, version, logs, lambda done: report("Replaying", done / len(logs), ""))
-    if as_json:
-        print(json.dumps(figures))
-    else:
-        show_scores(figures)
+    project = Project.create(config, sources or [], model, base_url)
+    found = f"{len(project.catalog)} tools" if sources else "tools to be inferred from the calls that you import"
+    print(f"Wrote {config} with {found}. Next: oncue import FILE")
 
 
 @app.command()
@@ -164,10 +99,6 @@ def demo(
         return write_examples(folder / "examples.jsonl")
     install_starter(project)
     asyncio.run(chat(Runtime(project)))
-
-
-def _warn(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 def main() -> None:

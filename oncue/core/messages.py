@@ -18,7 +18,8 @@ def storable(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"nested more than {MAX_NESTING} levels deep")
     if isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            storable(item, depth + 1)
+            if not (type(item) is str and item.isascii()):  # most are, and the call would cost more than this
+                storable(item, depth + 1)
     elif isinstance(value, str | float):
         try:
             json.dumps(value, allow_nan=False, ensure_ascii=False).encode()

@@ -4,9 +4,20 @@ import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    Tag,
+    model_validator,
+)
 
 Mode = Literal["off", "shadow", "suggest", "auto"]
+PromptedForm = Literal["direct", "reasoning", "graph"]
 
 
 def _is_url(text: str) -> str:
@@ -36,6 +47,10 @@ class FileSource(_Source):
     file: str
 
 
+class InferredSource(_Source):
+    inferred: str  # a catalog file that `oncue import` writes
+
+
 class McpSource(_Source):
     mcp: Url | Annotated[list[str], Field(min_length=1)]
     headers: dict[str, str] = {}
@@ -63,11 +78,12 @@ class AgentSource(_Source):
 
 def _source_kind(source: Any) -> str | None:
     keys = source if isinstance(source, dict) else getattr(source, "__dict__", ())
-    return next((kind for kind in ("file", "mcp", "openapi", "python", "agent") if kind in keys), None)
+    return next((kind for kind in ("file", "inferred", "mcp", "openapi", "python", "agent") if kind in keys), None)
 
 
 ToolSource = Annotated[
     Annotated[FileSource, Tag("file")]
+    | Annotated[InferredSource, Tag("inferred")]
     | Annotated[McpSource, Tag("mcp")]
     | Annotated[OpenApiSource, Tag("openapi")]
     | Annotated[PythonSource, Tag("python")]
@@ -75,7 +91,7 @@ ToolSource = Annotated[
     Discriminator(
         _source_kind,
         custom_error_type="source",
-        custom_error_message="a source needs one of the keys file, mcp, openapi, python or agent",
+        custom_error_message="a source needs one of the keys file, inferred, mcp, openapi, python or agent",
     ),
 ]
 
@@ -111,11 +127,16 @@ class Endpoint(Section):
 
 
 class PromptedSettings(Endpoint):
-    form: Literal["direct", "reasoning", "graph"] = "graph"
+    form: PromptedForm = "graph"
 
 
 class ReplySettings(Endpoint):
     instructions: str = "You are a friendly, brief support agent."
+
+
+class JudgeSettings(Endpoint):
+    concurrency: int = Field(8, ge=1)
+    requests_per_minute: float = Field(300, gt=0)
 
 
 class Webhook(Section):
@@ -138,14 +159,32 @@ class ServeSettings(Section):
     result_characters: int = Field(65536, ge=100)
 
 
+class GrpoSettings(Section):
+    epochs: float = Field(0.5, ge=0)
+    max_minutes: float = Field(20, gt=0)
+    learning_rate: float = Field(1e-4, gt=0)
+    group: int = Field(8, ge=2)
+    rewards: dict[str, FiniteFloat] = Field({"payoff": 1, "consistency": 0.25}, min_length=1)
+    late_rewards: dict[str, FiniteFloat] = {}
+    late_share: float = Field(0.3, ge=0, le=1)
+    level: Literal["turn", "trajectory"] = "turn"
+    scale: bool = False
+    clip: float = Field(0.2, gt=0)
+    kl: float = Field(0, ge=0)
+    updates: int = Field(1, ge=1)
+    supervised: float = Field(0.25, ge=0)
+
+
 class LearnSettings(Section):
-    epochs: int = Field(4, ge=1)
-    max_minutes: float = Field(75, gt=0)
+    epochs: int = Field(6, ge=1)
+    max_minutes: float = Field(85, gt=0)
     learning_rate: float = Field(7e-4, gt=0)
     rank: Literal[8, 16, 32, 64] = 16
     batch_tokens: int = Field(500, ge=1)
     context_tokens: int = Field(2048, ge=256)
     seed: int = 0
+    grpo: GrpoSettings = GrpoSettings()
+    trackers: list[Literal["tensorboard", "mlflow", "wandb"]] = []
 
 
 class Settings(Section):
@@ -153,6 +192,7 @@ class Settings(Section):
     rules: dict[str, Rule] = {}
     prompted: PromptedSettings | None = None
     replies: ReplySettings | None = None
+    judge: JudgeSettings | None = None
     webhooks: list[Webhook] = []
     model: ModelSettings = ModelSettings()
     serve: ServeSettings = ServeSettings()

@@ -14,8 +14,8 @@ from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, Timing, margins
 from oncue.core.facts import HORIZON, Call, Fact
 from oncue.learner.examples import Lesson
-from oncue.learner.loss import hidden_states, label_logits
 from oncue.learner.referee import Score, Step, Use, same_tool, score, total
+from oncue.learner.student import hidden_states, label_logits
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
 _FEWEST_CALLS_OF_A_TOOL = 150

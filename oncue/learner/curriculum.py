@@ -7,20 +7,29 @@ from oncue.agent.embedded.network import Network
 from oncue.agent.prompt import Format, Renderer, words
 from oncue.agent.readout import choose_labels
 from oncue.core.facts import Fact
-from oncue.learner.examples import Example, Lesson
+from oncue.learner.examples import Lesson
 from oncue.learner.habits import survey
+from oncue.learner.labels import Labels
 from oncue.learner.renaming import Renamer
 from oncue.learner.second_thoughts import SecondThoughts
+from oncue.learner.slips import with_slips
 from oncue.tools.catalog import Catalog
 
 _RENAMED_SHARE = 0.6
+_UNTIDY_SHARE = 0.75
 
 
 class Curriculum:
     def __init__(
-        self, conversations: Sequence[Sequence[Fact]], catalog: Catalog, network: Network, context_tokens: int
+        self,
+        conversations: Sequence[Sequence[Fact]],
+        catalog: Catalog,
+        network: Network,
+        context_tokens: int,
+        labels: Sequence[Labels | None] = (),
     ) -> None:
-        self._conversations = conversations
+        """`labels`, if given, has an entry for each conversation."""
+        self._conversations, self._labels = conversations, dict(enumerate(labels))
         found, vocabulary = survey(conversations, catalog), network.words()
         format = Format(
             tools=catalog,
@@ -41,9 +50,13 @@ class Curriculum:
     def __len__(self) -> int:
         return len(self._conversations)
 
-    def teach(self, number: int, rng: Random) -> list[Example]:
-        facts = self._conversations[number]
-        lesson = Lesson(self.renderer, self._renamer.rename(facts, rng) if rng.random() < _RENAMED_SHARE else facts)
+    def teach(self, number: int, rng: Random) -> Lesson:
+        facts, labels = self._conversations[number], self._labels.get(number)
+        # The arguments of an opportunity that nobody took would not follow a change of the text.
+        if not (labels and any(window.index is None and window.call.arguments for window in labels.placed(facts))):
+            facts = self._renamer.rename(facts, rng) if rng.random() < _RENAMED_SHARE else facts
+            facts = with_slips(facts, rng) if rng.random() < _UNTIDY_SHARE else facts
+        lesson = Lesson(self.renderer, facts, labels)
         lesson.answer_calls_early()
         lesson.add_branches(self._thoughts, rng)
-        return lesson.examples
+        return lesson

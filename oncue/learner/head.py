@@ -8,7 +8,11 @@ from oncue.agent.timing import Timing
 
 
 class Head(nn.Module):
-    """Label logits are standardised and scores start at their base rates, which makes learning several times faster."""
+    """Label logits are standardised and scores start at their base rates, which makes learning several times faster.
+
+    A score is a sum of evidence for its tool, for its timing, and for the pair. So a rare tool learns the moment to
+    act from all the others, and what a conversation is about is learned at every step, however far off the call is.
+    """
 
     centre: Tensor
     spread: Tensor
@@ -17,22 +21,32 @@ class Head(nn.Module):
         super().__init__()
         self.weights = nn.Parameter(torch.zeros(1 + 3 * tools, labels))
         self.bias = nn.Parameter(torch.zeros(1 + 3 * tools))
+        self.by_timing = nn.Parameter(torch.zeros(3, labels))
+        self.by_tool = nn.Parameter(torch.zeros(tools + 1, labels))  # the last row: no call is left
+        self.tool_bias = nn.Parameter(torch.zeros(tools + 1))
         self.register_buffer("centre", torch.zeros(labels))
         self.register_buffer("spread", torch.ones(labels))
 
     @torch.no_grad()
-    def start_from(self, logits: Tensor, timings: Tensor) -> None:
-        """`logits` are the base model's at some probes, and `timings` is a sample of targets, probes x tools."""
+    def start_from(self, logits: Tensor, timings: Tensor, upcoming: Tensor) -> None:
+        """`logits` are the base model's at some probes. The others are samples of targets: see `Probe`."""
         relative = logits - logits.mean(-1, keepdim=True)
         self.centre, self.spread = relative.mean(0), relative.std(0, correction=0).clamp(min=0.05)
         counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1) + 0.5
         self.bias[1:] = (counts[:, : Timing.WAIT] / counts[:, Timing.WAIT :]).log().flatten()
+        self.tool_bias[:] = (upcoming[upcoming >= 0].bincount(minlength=len(self.tool_bias)) + 0.5).log()
 
     def forward(self, logits: Tensor) -> Tensor:
-        scores = ((logits - logits.mean(-1, keepdim=True) - self.centre) / self.spread) @ self.weights.T
-        by_tool = scores[:, 1:].unflatten(1, (-1, 3))
-        shared = by_tool + by_tool.mean(-1, keepdim=True)  # evidence for a tool counts towards all its timings
-        return torch.cat([scores[:, :1], shared.flatten(1)], 1) + self.bias
+        features = self._standardised(logits)
+        scores = features @ self.weights.T
+        pairs = scores[:, 1:].unflatten(1, (-1, 3))
+        tools, timings = features @ self.by_tool[:-1].T, features @ self.by_timing.T
+        summed = pairs + pairs.mean(-1, keepdim=True) + tools[:, :, None] + timings[:, None]
+        return torch.cat([scores[:, :1], summed.flatten(1)], 1) + self.bias
+
+    def upcoming(self, logits: Tensor) -> Tensor:
+        """Scores for which tool is called next. Only training reads them."""
+        return self._standardised(logits) @ self.by_tool.T + self.tool_bias
 
     @torch.no_grad()
     def readout(self) -> Readout:
@@ -41,3 +55,6 @@ class Head(nn.Module):
         bias = self.forward(0 * basis[:1])[0]
         weights = (self.forward(basis) - bias).T
         return Readout((weights - weights.mean(1, keepdim=True)).cpu().numpy(), bias.cpu().numpy())
+
+    def _standardised(self, logits: Tensor) -> Tensor:
+        return (logits - logits.mean(-1, keepdim=True) - self.centre) / self.spread

@@ -3,27 +3,19 @@
 import gc
 import os
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from oncue.agent.embedded.network import load_network
-from oncue.agent.manifest import Manifest
-from oncue.core.errors import Conflict, InvalidInput, NotFound, Unavailable
+from oncue.core.errors import Conflict, NotFound, Unavailable
 from oncue.core.events import Posted
-from oncue.core.facts import Call
-from oncue.learner.calibration import calibrate, observe
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.evaluation import evaluate
+from oncue.learner.evaluation import refereed
 from oncue.learner.plan import Plan
-from oncue.learner.warm_start import WarmStart
+from oncue.learner.replay import replay
+from oncue.learner.training import Report, train
 from oncue.storage.project import Project
-
-Report = Callable[[str, float, str], None]
-"""Takes a stage, the share of it that is done, and a remark."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +39,18 @@ def learn(project: Project, report: Report) -> Outcome:
 
 def _learn(project: Project, run: Path, report: Report) -> Outcome:
     plan, judged = Plan.draw_up(project), project.state / "last-run"
-    earlier = Plan.load(run / "plan.json")
-    if earlier and earlier.can_resume(plan, project):
-        plan = earlier
+    earlier = Plan.load(run)
+    if earlier and any(run.glob("*.pt")) and earlier.can_resume(plan, project):
+        plan = earlier.model_copy(update={"labels": plan.labels})
     else:
         shutil.rmtree(run, ignore_errors=True)
         digest, _, version = judged.read_text().partition(" ") if judged.exists() else ("", "", "")
         if digest == plan.digest:
             return Outcome(version, "unchanged", "there are no new conversations, tools or settings to learn from")
         run.mkdir()
-        (run / "plan.json").write_text(plan.model_dump_json(), encoding="utf-8")
+        plan.save(run)
     if not (run / "version").exists():
-        version = project.adapters.publish(_train(project, plan, run, report))
+        version = project.adapters.publish(train(project, plan, run, report))
         (run / "version").write_text(version)
         gc.collect()  # the trained model sits in reference cycles, and the gate is about to load another
     outcome = _gate(project, plan, (run / "version").read_text(), report)
@@ -69,57 +61,13 @@ def _learn(project: Project, run: Path, report: Report) -> Outcome:
     return outcome
 
 
-def _train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
-    conversations = list(plan.conversations(project, "train"))
-    if not any(
-        isinstance(fact, Call) and fact.tool in project.catalog for facts in conversations for fact in facts[1:]
-    ):
-        shutil.rmtree(run)
-        raise InvalidInput(
-            f"There is nothing to learn: none of the {len(conversations)} training conversations calls a tool in the "
-            "catalog. Add conversations with `oncue import FILE`."
-        )
-    network = load_network(project.settings.model)
-    curriculum = Curriculum(conversations, project.catalog, network, plan.settings.context_tokens)
-    renderer = curriculum.renderer
-    trainer = WarmStart(network, curriculum, plan.settings, run / f"checkpoint-{network.revision}.pt")
-    stage = f"{'Resuming' if trainer.visits else 'Training'} on {len(conversations)} conversations"
-    for done, loss in trainer.run():
-        report(stage, done, f"epoch {trainer.visits / len(conversations):.2f}, loss {loss:.3f}")
-
-    draft = run / "adapter"
-    shutil.rmtree(draft, ignore_errors=True)
-    trainer.adapter.save_pretrained(draft, save_embedding_layers=False)
-    (draft / "README.md").unlink(missing_ok=True)
-    shutil.copy(run / "plan.json", draft)
-    readout = trainer.head.readout()
-    readout.save(draft)
-    trainer.adapter.merge_and_unload().eval()
-    observed = []
-    for facts in plan.conversations(project, "calibration"):
-        observed.append(observe(network, renderer, readout, facts))
-        report("Calibrating", len(observed) / len(plan.splits["calibration"]), "")
-    Manifest(
-        base_model=plan.model,
-        base_revision=network.revision,
-        catalog_hash=plan.catalog,
-        format=renderer.format,
-        calibration=calibrate(list(renderer.format.tools), observed),
-        provenance={
-            "epochs": round(trainer.visits / len(conversations), 2),
-            "training_seconds": round(trainer.seconds),
-        },
-    ).save(draft)
-    return draft
-
-
 def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outcome:
     """A candidate replaces the incumbent unless it is worse on the gate's conversations."""
     stored = map(project.log.read, plan.splits["gate"])
     logs = [posted for log in stored if (posted := [event for event in log if isinstance(event, Posted)])]
 
     def judge(version: str) -> dict[str, Any]:
-        return evaluate(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), ""))
+        return refereed(replay(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), "")))
 
     new, incumbent = judge(candidate), project.adapters.active()
     if incumbent is None:

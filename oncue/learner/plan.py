@@ -1,20 +1,24 @@
 """What one learning run trains on. It is fixed at the start, so that a run resumes even as the log grows."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from oncue.core.events import Approved, Event, Posted, Rewound
 from oncue.core.facts import Fact
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings
+from oncue.learner.labels import Labels
 from oncue.learner.splits import Split, split_of
+from oncue.storage.log import EventLog
 from oncue.storage.project import Project
 from oncue.tools.catalog import catalog_hash
 
+_FILE = "plan.json"
 _MOST: dict[Split, int] = {"train": 30_000, "calibration": 300, "gate": 300}  # the latest; all are held in memory
 
 
@@ -23,6 +27,8 @@ class Plan(BaseModel):
     catalog: str
     settings: LearnSettings
     splits: dict[Split, dict[str, int]]  # each conversation, and how many facts it had
+    labels: dict[str, Labels] = Field({}, exclude=True)  # they quote conversations, so only a hash is saved
+    labels_hash: str = ""
 
     @classmethod
     def draw_up(cls, project: Project) -> Self:
@@ -33,19 +39,26 @@ class Plan(BaseModel):
                 log = project.log.read(entry.id)
                 if _is_usable(log, split, imported=entry.imported):
                     splits[split][entry.id] = len(fold(entry.id, log).facts)
+        bodies = project.annotations.by("oracle") | project.annotations.by("person")
+        bodies = {id: body for id, body in sorted(bodies.items()) if id in splits["train"]}
         return cls(
             model=project.settings.model.name,
             catalog=catalog_hash(project.catalog.values()),
             settings=project.settings.learn,
             splits={split: dict(sorted(members.items())) for split, members in splits.items()},
+            labels={id: Labels.model_validate_json(body) for id, body in bodies.items()},
+            labels_hash=hashlib.sha256(json.dumps(bodies).encode()).hexdigest()[:16] if bodies else "",
         )
 
     @classmethod
-    def load(cls, path: Path) -> Self | None:
+    def load(cls, folder: Path) -> Self | None:
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json((folder / _FILE).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
     def can_resume(self, current: Self, project: Project) -> bool:
         """Whether nothing has changed since this plan, except that there is more data."""
@@ -56,10 +69,14 @@ class Plan(BaseModel):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
 
-    def conversations(self, project: Project, split: Split) -> Iterator[list[Fact]]:
+    def conversations(self, project: Project, split: Split) -> Iterator[tuple[str, list[Fact]]]:
         for conversation, length in self.splits[split].items():
-            if facts := fold(conversation, project.log.read(conversation)).facts[:length]:
-                yield facts
+            if facts := stored_facts(project.log, conversation)[:length]:
+                yield conversation, facts
+
+
+def stored_facts(log: EventLog, conversation: str) -> list[Fact]:
+    return fold(conversation, log.read(conversation)).facts
 
 
 def _is_usable(log: list[Event], split: Split, *, imported: bool) -> bool:

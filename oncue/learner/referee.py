@@ -17,6 +17,8 @@ class Use(NamedTuple):
 class Step(NamedTuple):
     logged: Sequence[Use]  # the calls made at this step; none if it is a spoken message
     ready: Sequence[Use]  # the actions that stand ready after it
+    pending: Sequence[Use] = ()
+    failure: str | None = None  # why no decision was made
 
 
 Likeness = Callable[[Use], Hashable]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from oncue.agent.evidence import Evidence, Passage, leaves
-from oncue.agent.slots import Slot
+from oncue.agent.slots import as_day
 from oncue.agent.timing import Timing
 from oncue.core.facts import HORIZON, Call, Fact, Speech, from_user
+from oncue.tools.catalog import Catalog
 
 FORESIGHT = 6
 """A call is coming once it is within this many spoken messages."""
@@ -14,47 +16,48 @@ FORESIGHT = 6
 
 @dataclass(frozen=True)
 class Window:
-    """Each number is the index of the fact that ends a step."""
+    """Each number is the index of a fact, and the last three are of facts that end a step."""
 
     call: Call
-    index: int  # of the call itself
+    index: int | None  # of the call itself; None for an opportunity that nobody took
     coming: int
-    opens: int
+    opens: int  # after `closes`, if it was only ever pending
     closes: int
 
     def timing(self, end: int) -> Timing:
         if not self.coming <= end <= self.closes:
             return Timing.WAIT
-        return Timing.NOW if end == self.closes else Timing.SOON if end >= self.opens else Timing.COMING
+        return Timing.COMING if end < self.opens else Timing.NOW if end == self.closes else Timing.SOON
 
 
 def step_ends(facts: Sequence[Fact]) -> list[int]:
     return [i for i, fact in enumerate(facts) if i + 1 == len(facts) or facts[i + 1].step != fact.step]
 
 
-def calls(facts: Sequence[Fact], slots: Mapping[str, list[Slot]]) -> Iterator[tuple[int, Call, Evidence]]:
+def calls(facts: Sequence[Fact], tools: Mapping[str, Any]) -> Iterator[tuple[int, Call, Evidence]]:
     """Each call of a known tool, with its index and the evidence from before it."""
     evidence = Evidence()
     for index, fact in enumerate(facts):
-        if isinstance(fact, Call) and fact.tool in slots:
+        if isinstance(fact, Call) and fact.tool in tools:
+            for earlier in facts[len(evidence.passages) : index]:
+                evidence.add(earlier)
             yield index, fact, Evidence(evidence.passages)
-        evidence.add(fact)
 
 
-def find_windows(facts: Sequence[Fact], slots: Mapping[str, list[Slot]], read_only: set[str]) -> list[Window]:
+def find_windows(facts: Sequence[Fact], tools: Catalog) -> list[Window]:
     ends = step_ends(facts)
     first_word = next((index for index, fact in enumerate(facts) if from_user(fact)), 0)
     windows: list[Window] = []
     previous: dict[str, int] = {}
-    for index, call, evidence in calls(facts, slots):
-        before = [end for end in ends if previous.get(call.tool, 0) <= end < index]
+    for index, call, evidence in calls(facts, tools):
+        tool, since = tools[call.tool], previous.get(call.tool, 0)
         previous[call.tool] = index
-        if not before:
+        if not (before := [end for end in ends if since <= end < index]):
             continue
-        said = _first_mentions(call, slots[call.tool], evidence.passages)
-        earliest = max([first_word, *said.values()])
-        if call.tool not in read_only:
-            earliest = max(earliest, _confirmation(facts, index, evidence.passages, call, slots[call.tool]))
+        values = list(leaves([value for name, value in call.arguments.items() if name in tool.parameters]))
+        earliest = max([first_word, *(_first_mention(value, evidence.passages) for value in values)])
+        if not tool.read_only:
+            earliest = max(earliest, _confirmation(facts, index, evidence.passages, values))
         closes = before[-1]
         opens = next((e for e in before if e >= earliest and call.spoken - facts[e].spoken <= HORIZON), closes)
         coming = next((e for e in before if e >= first_word and call.spoken - facts[e].spoken <= FORESIGHT), opens)
@@ -62,23 +65,24 @@ def find_windows(facts: Sequence[Fact], slots: Mapping[str, list[Slot]], read_on
     return windows
 
 
-def _first_mentions(call: Call, slots: list[Slot], passages: Sequence[Passage]) -> dict[tuple[str, str], int]:
-    first: dict[tuple[str, str], int] = {}
-    for slot in slots:
-        for leaf in leaves(call.arguments.get(slot.name)):
-            mentions = (i for i, passage in enumerate(passages) if slot.mention(leaf, Evidence([passage])))
-            if (index := next(mentions, None)) is not None:
-                first[slot.name, str(leaf)] = index
-    return first
+def _first_mention(value: Any, passages: Sequence[Passage]) -> int:
+    """0 if it is never said."""
+    return next((index for index, said in enumerate(_mentions(value, passages)) if said), 0)
 
 
-def _confirmation(facts: Sequence[Fact], index: int, passages: list[Passage], call: Call, slots: list[Slot]) -> int:
+def _mentions(value: Any, passages: Sequence[Passage]) -> Iterator[bool]:
+    if day := as_day(value):
+        return (any(named == day for past in (False, True) for _, named in p.dates(past=past)) for p in passages)
+    return (bool(passage.spelling(str(value))) for passage in passages)
+
+
+def _confirmation(facts: Sequence[Fact], index: int, passages: list[Passage], values: list[Any]) -> int:
     """The user's answer to the last message, shortly before the call, that read an argument back. Else 0."""
     for answer in range(index - 1, 0, -1):
         question = facts[answer - 1]
-        if call.spoken - facts[answer].spoken > HORIZON:
+        if facts[index].spoken - facts[answer].spoken > HORIZON:
             break
         asked = isinstance(question, Speech) and question.role == "assistant" and from_user(facts[answer])
-        if asked and _first_mentions(call, slots, [passages[answer - 1]]):
+        if asked and any(any(_mentions(value, [passages[answer - 1]])) for value in values):
             return answer
     return 0

@@ -22,6 +22,7 @@ class Overtaken(Conflict):
 
 class Database:
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)), connect_args={"timeout": 30, "isolation_level": None}
         )

@@ -1,13 +1,14 @@
 """The append-only event log."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import Table, bindparam, delete, insert, select, update
 
-from oncue.core.events import EVENT, Approved, Event, Finished
+from oncue.core.events import EVENT, Approved, Event, Finished, Posted
+from oncue.core.messages import Function
 from oncue.storage.database import Database
 from oncue.storage.outbox import Delivery
 from oncue.storage.tables import conversations, deliveries, events, receipts, runs
@@ -41,6 +42,7 @@ class Addition:
     events: Sequence[Event]
     customer: str | None = None
     imported: bool = False
+    replaces: bool = False  # what is stored under this id is erased first
     learn: bool = True  # once False, always False
     receipt: Receipt | None = None
     deliveries: Sequence[Delivery] = ()
@@ -72,6 +74,8 @@ class EventLog:
             runs: _runs(additions, lambda event: isinstance(event, Approved) and event.queued),
         }
         with self._database.writing() as connection:
+            if replaced := [new.conversation for new in additions if new.replaces]:
+                connection.execute(delete(conversations).where(conversations.c.id.in_(replaced)))
             for table, values in rows.items():
                 if values:
                     connection.execute(insert(table), values)
@@ -100,6 +104,14 @@ class EventLog:
         with self._database.reading() as connection:
             return [Entry(*row) for row in connection.execute(query.order_by(table.created_at.desc(), table.id))]
 
+    def imported_calls(self) -> Iterator[Function]:
+        mention = events.c.body.contains('"tool_calls"', autoescape=True)
+        query = select(events.c.body).join(conversations).where(conversations.c.imported, mention)
+        with self._database.reading() as connection:
+            for body in connection.scalars(query.order_by(events.c.conversation, events.c.seq)):
+                if isinstance(event := EVENT.validate_json(body), Posted) and event.trusted:
+                    yield from (call.function for call in event.message.tool_calls or [])
+
     def unfinished(self) -> list[tuple[str, str]]:
         """The conversation and action of each queued call that has no outcome yet."""
         with self._database.reading() as connection:
@@ -124,4 +136,5 @@ def _runs(additions: Sequence[Addition], wanted: Callable[[Any], bool]) -> list[
 
 def _serialised(event: Event) -> str:
     """Without the fields that a caller never sent, so that a message reads back as it came."""
-    return EVENT.dump_json(event.model_copy(update={"kind": event.kind}), exclude_unset=True).decode()
+    tagged = event if "kind" in event.model_fields_set else event.model_copy(update={"kind": event.kind})
+    return tagged.model_dump_json(exclude_unset=True)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from oncue.core.errors import Conflict, InvalidInput, NotFound, explain
 from oncue.core.settings import Settings
 from oncue.storage.adapters import Adapters
+from oncue.storage.annotations import Annotations
 from oncue.storage.database import Database
 from oncue.storage.keys import Keys
 from oncue.storage.log import EventLog
@@ -39,6 +40,7 @@ class Project:
         self.database = Database(self.state / "oncue.db")
         self.log = EventLog(self.database)
         self.adapters = Adapters(self.database, self.state / "adapters")
+        self.annotations = Annotations(self.database)
         self.keys = Keys(self.database)
         self.pause = Switch(self.database, "pause")
 
@@ -54,11 +56,12 @@ class Project:
         if config.exists():
             raise Conflict(f"{config} exists already. Edit it, or delete it to start again; stored data is kept.")
         home = config.resolve().parent
+        sources = [describe(str(given), home, base_url) for given in tools]
         try:
-            settings = Settings.model_validate({"tools": [describe(str(given), home, base_url) for given in tools]})
+            settings = Settings.model_validate({"tools": sources or [{"inferred": "inferred-tools.json"}]})
         except ValidationError as error:
             raise InvalidInput(explain(error)) from None
-        catalog = look_up(settings, home).complete_catalog()
+        catalog = look_up(settings, home).complete_catalog() if tools else None
         if model:
             settings.model.name = str(Path(model).resolve()) if Path(model).is_dir() else model
         # Defaults are left out, so that a later release can improve them.
@@ -67,5 +70,6 @@ class Project:
         }
         config.write_text(yaml.safe_dump(chosen, sort_keys=False, allow_unicode=True), encoding="utf-8")
         project = cls(config)
-        project.catalog = catalog
+        if catalog:
+            project.catalog = catalog
         return project

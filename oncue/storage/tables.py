@@ -82,3 +82,18 @@ deliveries = Table(
     Column("attempts", Integer, nullable=False),
     Column("due", Double, nullable=False, index=True),
 )
+
+annotations = Table(
+    "annotations",
+    metadata,
+    Column("conversation", ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("source", String(16), primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+judgements = Table(
+    "judgements",
+    metadata,
+    Column("key", String(64), primary_key=True),
+    Column("scores", Text, nullable=False),
+)

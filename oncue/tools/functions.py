@@ -21,12 +21,16 @@ from oncue.tools.catalog import parse_tool
 from oncue.tools.listing import Listing, Offer
 
 
-def read_functions(name: str, home: Path) -> Listing:
+def load_module(name: str, home: Path) -> ModuleType:
+    """By its name, or from a file in the project."""
     try:
-        module = _from_file(home / name) if name.endswith(".py") else import_module(name)
+        return _from_file(home / name) if name.endswith(".py") else import_module(name)
     except Exception as error:
         raise InvalidInput(f"Cannot import {name}: {type(error).__name__}: {error}") from error
-    listing = Listing()
+
+
+def read_functions(name: str, home: Path) -> Listing:
+    module, listing = load_module(name, home), Listing()
     for public, function in inspect.getmembers(module, inspect.isfunction):
         if function.__module__ == module.__name__ and not public.startswith("_"):
             try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oncue.core import settings
+from oncue.core.errors import NotFound
 from oncue.tools.catalog import read_tools
 from oncue.tools.documents import read_document
 from oncue.tools.functions import read_functions
@@ -20,6 +21,10 @@ def open_source(entry: settings.ToolSource, home: Path, secrets: Secrets) -> tup
     match entry:
         case settings.FileSource():
             return entry.file, Fixed(Listing([Offer(tool) for tool in read_tools(home / entry.file)]))
+        case settings.InferredSource():
+            if not (home / entry.inferred).exists():
+                raise NotFound("No tools have been inferred yet. Run `oncue import` on conversations that hold calls.")
+            return open_source(settings.FileSource(file=entry.inferred), home, secrets)
         case settings.OpenApiSource():
             headers, query = secrets.expand(entry.headers), secrets.expand(entry.query)
             return entry.openapi, Fixed(read_openapi(home / entry.openapi, entry.base_url, headers, query))

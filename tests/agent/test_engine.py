@@ -6,7 +6,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from oncue.agent.arguments import form
+from oncue.agent.arguments import earlier_arguments, form
 from oncue.agent.embedded import writer
 from oncue.agent.embedded.engine import CACHE_BYTES, PASSES, TOKENS, EmbeddedEngine
 from oncue.agent.engine import Form
@@ -33,7 +33,13 @@ def steps(renderer, number):
     graph, prompt = shop.graph_of(*shop.conversation(number)["messages"]), Prompt(renderer)
     for fact in graph.facts:
         prompt.append(fact)
-        yield prompt, [form(tool, prompt, graph) for tool in ("book_delivery", "refund")]
+        yield (
+            prompt,
+            [
+                form(tool, renderer, prompt.evidence, earlier_arguments(tool, renderer, graph))
+                for tool in ("book_delivery", "refund")
+            ],
+        )
 
 
 def read(engine, *arguments):

@@ -5,7 +5,7 @@ import torch
 from oncue.agent.embedded.attention import TRUNK
 from oncue.agent.embedded.network import Network
 from oncue.learner.examples import Lesson
-from oncue.learner.loss import hidden_states
+from oncue.learner.student import hidden_states
 from tests.shop import agent, call, conversation, graph_of, result, user
 
 
@@ -25,7 +25,7 @@ def test_served_and_trained_token_ids_are_equal_over_several_pages(post, engine,
 def test_a_branch_is_computed_as_if_it_were_the_only_continuation(curriculum, tiny_network, tiny_model):
     network: Network = tiny_network()
     stock = type(network.model).from_pretrained(tiny_model).get_decoder()
-    examples = [example for number in range(20) for example in curriculum.teach(number, Random(number))]
+    examples = [example for number in range(20) for example in curriculum.teach(number, Random(number)).examples]
     checked = 0
     for example, states in zip(examples, hidden_states(network, examples), strict=True):
         for branch in set(example.branches):

@@ -1,6 +1,5 @@
 import asyncio
 import shutil
-from itertools import islice
 
 import pytest
 import torch
@@ -9,11 +8,10 @@ from safetensors.torch import load_file, save_file
 
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
-from oncue.learner import job, plan, warm_start
-from oncue.learner.importing import Tally, import_file
+from oncue.learner import job, plan, trainer
 from oncue.runtime.serving import Serving
 from oncue.storage.log import Addition
-from tests.shop import user, write_conversations
+from tests.shop import conversation, user
 
 
 def quietly(*_):
@@ -21,9 +19,9 @@ def quietly(*_):
 
 
 @pytest.fixture
-def stocked(project, tmp_path):
+def stocked(project, stock):
     project.settings.learn.learning_rate, project.settings.learn.batch_tokens = 5e-3, 400
-    import_file(write_conversations(tmp_path / "t.jsonl", range(150)), project.log, project.catalog, print, Tally())
+    stock(map(conversation, range(150)))
     return project
 
 
@@ -31,14 +29,15 @@ def weights(project, version):
     return load_file(project.adapters.folder(version) / "adapter_model.safetensors")
 
 
-def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch):
-    stocked.settings.learn.epochs = 1
-    monkeypatch.setattr(warm_start, "_CHECKPOINT_SECONDS", 0)
+@pytest.mark.parametrize("interrupted", ["Warm start", "GRPO"])
+def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch, interrupted):
+    stocked.settings.learn.epochs, stocked.settings.learn.grpo.kl = 1, 0.1
+    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
     whole = job.learn(stocked, quietly)
     (stocked.state / "last-run").unlink()
 
     def interrupt(stage, done, remark):
-        if done > 0.5:
+        if stage.startswith(interrupted) and done > 0.5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -46,34 +45,24 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch):
     assert stocked.adapters.active() == whole.version
     reports = []
     resumed = job.learn(stocked, lambda *report: reports.append(report))
-    assert reports[0][0].startswith("Resuming") and reports[0][1] > 0.5
+    assert reports[0][0].startswith(interrupted) and "resumed" in reports[0][0] and reports[0][1] > 0.5
     assert resumed.version != whole.version
     torch.testing.assert_close(weights(stocked, resumed.version), weights(stocked, whole.version))
-
-
-def test_recomputing_activations_gives_the_same_adapter(stocked, curriculum, tiny_network, tmp_path, monkeypatch):
-    def three_updates(limit):
-        monkeypatch.setattr(warm_start, "_RECOMPUTE_ABOVE", limit)
-        trainer = warm_start.WarmStart(tiny_network(), curriculum, stocked.settings.learn, tmp_path / "none.pt")
-        losses = [loss for _, loss in islice(trainer.run(), 3)]
-        return losses, trainer.adapter.state_dict()
-
-    torch.testing.assert_close(three_updates(0), three_updates(10**6))
 
 
 def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked, monkeypatch):
     good = job.learn(stocked, quietly)
     assert good.verdict == "promoted" and good.gate["tool"]["recall"] > 0
     assert job.learn(stocked, pytest.fail).version == good.version
-    monkeypatch.setattr(warm_start, "_HEAD_RATE", 0)
+    monkeypatch.setattr(trainer, "_HEAD_RATE", 0)
     stocked.settings.learn.learning_rate = 1e-9
-    stocked.settings.learn.max_minutes = 0.01
+    stocked.settings.learn.max_minutes, stocked.settings.learn.grpo.epochs = 0.01, 0
     assert job.learn(stocked, quietly).verdict == "rejected"
     assert stocked.adapters.active() == good.version
 
 
 def test_a_server_follows_promotions_and_keeps_serving_past_a_broken_one(stocked):
-    stocked.settings.learn.max_minutes = 0.01
+    stocked.settings.learn.max_minutes, stocked.settings.learn.grpo.epochs = 0.01, 0
     first, serving = job.learn(stocked, quietly).version, Serving()
 
     def promote_copy(name, change):

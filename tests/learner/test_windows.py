@@ -5,7 +5,7 @@ CHAT = [agent("hm"), user("hm")]
 
 
 def windows(renderer, *messages):
-    found = find_windows(graph_of(*messages).facts, renderer.slots, {"find_customer"})
+    found = find_windows(graph_of(*messages).facts, renderer.format.tools)
     return [(window.coming, window.opens, window.closes) for window in found]
 
 

@@ -13,7 +13,7 @@ import torch
 from prometheus_client import Counter, Gauge
 
 from oncue.agent.embedded.cache import Sheet, Shelf
-from oncue.agent.embedded.job import Job, Request, Share
+from oncue.agent.embedded.job import Job, Request, advance
 from oncue.agent.embedded.network import Network, load_network
 from oncue.agent.embedded.onednn import speed_up
 from oncue.agent.embedded.weights import merge_adapter
@@ -26,7 +26,6 @@ from oncue.core.settings import Settings
 PASSES = Counter("oncue_forward_passes", "Forward passes of the model.")
 TOKENS = Counter("oncue_forward_tokens", "Tokens in those passes.")
 CACHE_BYTES = Gauge("oncue_cache_bytes", "Memory held by conversations' KV caches.")
-_PASS_TOKENS = 1024
 _SCRATCH = 128
 
 
@@ -106,23 +105,11 @@ class EmbeddedEngine:
         self._retire()
 
     def _advance(self) -> None:
-        shares: list[Share] = []
-        for job in self._jobs:
-            if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
-                shares.append(job.share())
-        if not shares:
-            return
-        tokens = [token for share in shares for token in share.tokens]
-        positions = [position for share in shares for position in share.positions]
-        hidden = self.network.hidden(tokens, positions, [share.span for share in shares])
-        parts = hidden.split([len(share.tokens) for share in shares])
-        rows = torch.cat([part[self.network.tensor(share.choices)] for part, share in zip(parts, shares, strict=True)])
-        logits = self.network.model.get_output_embeddings()(rows) if len(rows) else rows
-        for job, part, scores in zip(self._jobs, parts, logits.split([len(s.choices) for s in shares]), strict=False):
-            job.absorb(part, scores, self._label_weights)
-        self._jobs = self._jobs[len(shares) :] + self._jobs[: len(shares)]
-        PASSES.inc()
-        TOKENS.inc(len(tokens))
+        if self._jobs:
+            served, tokens = advance(self.network, self._jobs, self._label_weights)
+            self._jobs = self._jobs[served:] + self._jobs[:served]
+            PASSES.inc()
+            TOKENS.inc(tokens)
 
     def _retire(self) -> None:
         finished = [job for job in self._jobs if job.reading or job.request.answer.cancelled()]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
@@ -13,6 +14,7 @@ from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
 
 _PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
+_PASS_TOKENS = 1024
 _TOKEN_STEP = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
 
@@ -92,3 +94,24 @@ class Job:
                 self._branches[slot] = DISCARDED
         while self._branches[-1] == DISCARDED:
             self._branches.pop()
+
+
+def advance(
+    network: Network, jobs: Sequence[Job], label_weights: Tensor, sampler: torch.Generator | None = None
+) -> tuple[int, int]:
+    """One forward pass for the first jobs. Returns how many of them, and how many tokens, it held."""
+    shares: list[Share] = []
+    for job in jobs:
+        if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
+            shares.append(job.share())
+    tokens = [token for share in shares for token in share.tokens]
+    positions = [position for share in shares for position in share.positions]
+    hidden = network.hidden(tokens, positions, [share.span for share in shares])
+    parts = hidden.split([len(share.tokens) for share in shares])
+    rows = torch.cat([part[network.tensor(share.choices)] for part, share in zip(parts, shares, strict=True)])
+    logits = network.model.get_output_embeddings()(rows) if len(rows) else rows
+    if sampler:  # with Gumbel noise, the best token that a grammar admits is a sample from among them
+        logits = logits - torch.empty(logits.shape).exponential_(generator=sampler).log().to(logits.device)
+    for job, part, scores in zip(jobs, parts, logits.split([len(share.choices) for share in shares]), strict=False):
+        job.absorb(part, scores, label_weights)
+    return len(shares), len(tokens)

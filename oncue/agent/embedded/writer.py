@@ -20,7 +20,9 @@ _ANY_LINE = r"start: / [^\n]+\n/"
 class Lexicon:
     """The tokenizer, as grammars and drafts need it."""
 
-    def __init__(self, tokenizer: Any, size: int) -> None:
+    def __init__(self, tokenizer: Any, size: int, *, masked: bool = False) -> None:
+        """A grammar's mask admits just one split of text that it forces. Unless `masked`, the model's own will do."""
+        self._masked = masked
         self._tokenizer = from_tokenizer(tokenizer, n_vocab=size)
         self._compile = lru_cache(4096)(lambda grammar: LLMatcher(self._tokenizer, grammar, log_level=0))
         self.newline = self._tokenizer.tokenize_str("\n")
@@ -30,6 +32,12 @@ class Lexicon:
         """A schema that llguidance cannot compile, such as a pattern with a look-ahead, is only checked afterwards."""
         matcher: LLMatcher = self._compile(grammar)
         return (self._compile(_ANY_LINE) if matcher.is_error() else matcher).deep_copy()
+
+    def allowed(self, matcher: LLMatcher) -> Tensor:
+        return torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) != 0
+
+    def surely_admits(self, matcher: LLMatcher, token: int) -> bool:
+        return not self._masked and token not in self.special and bool(matcher.validate_tokens([token]))
 
     def text(self, token: int) -> bytes:
         return self._tokenizer.decode_bytes([token])
@@ -65,9 +73,9 @@ class Writer:
         for index, scores, best in zip(choices, logits, logits.max(-1).indices.tolist(), strict=True):
             if self.done or self.tokens != draft[:index]:
                 return
-            if best in self._lexicon.special or not self._matcher.validate_tokens([best]):
-                allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)
-                best = int(scores.masked_fill(allowed.to(scores.device) == 0, -torch.inf).argmax())
+            if not self._lexicon.surely_admits(self._matcher, best):
+                allowed = self._lexicon.allowed(self._matcher).to(scores.device)
+                best = int(scores.masked_fill(~allowed, -torch.inf).argmax())
             self._take(best)
 
     def _take(self, token: int) -> None:

@@ -2,16 +2,22 @@ import json
 
 import pytest
 
-from oncue.learner.importing import Tally, import_file
+from oncue.core.events import Opened, Posted, Scored
+from oncue.learner.importing.files import read_rows
+from oncue.learner.importing.inference import infer_catalog
+from oncue.learner.importing.store import Tally, store
+from oncue.storage.log import Addition
+from oncue.tools.catalog import read_tools
 from tests.shop import call, conversation, user
 
 
 @pytest.fixture
 def load(project, tmp_path):
-    def load(content):
+    def load(content, **options):
         (tmp_path / "in.jsonl").write_bytes(content if isinstance(content, bytes) else lines(*content).encode())
         tally, problems = Tally(), []
-        import_file(tmp_path / "in.jsonl", project.log, project.catalog, problems.append, tally)
+        rows = read_rows(tmp_path / "in.jsonl", problems.append)
+        store(rows, project.log, project.catalog, problems.append, tally, **options)
         return tally, [problem.split("in.jsonl:")[1] for problem in problems]
 
     return load
@@ -35,11 +41,11 @@ def test_a_longer_export_extends_and_a_different_one_is_refused(load, project):
 
 
 def test_bad_rows_are_named_by_line_and_the_rest_are_kept(load):
-    old_form = {"messages": [{"role": "assistant", "function_call": {"name": "refund"}}]}
-    content = f"{lines(conversation(1))}\n{{oops\n{lines({'id': 'x'}, old_form)}".encode() + b'["caf\xe9"]\n'
+    nameless = {"messages": [{"role": "assistant", "function_call": "refund"}]}
+    content = f"{lines(conversation(1))}\n{{oops\n{lines({'id': 'x'}, nameless)}".encode() + b'["caf\xe9"]\n'
     tally, problems = load(content + lines(conversation(2)).encode())
-    assert (tally.added, tally.bad) == (2, 4)
-    starts = ["3: not JSON", "4: messages: Field required", "5: messages.0: function_call", "6: not UTF-8"]
+    assert tally.added == 2
+    starts = ["3: not JSON", "4: messages: Field required", "5: messages.0: a call must", "6: not UTF-8"]
     assert [problem[: len(start)] for problem, start in zip(problems, starts, strict=True)] == starts
 
 
@@ -56,3 +62,28 @@ def test_unknown_tools_and_parameters_are_counted(load):
         "Refund": 1,
         "refund.orderId": 1,
     }
+
+
+def test_only_an_imported_conversation_can_be_replaced(load, project):
+    project.log.append(Addition("live", 0, [Opened(by="k"), Posted(message=user("a"))]))
+    load([{"id": "old", "messages": [user("a"), user("b")]}])
+    tally, (problem,) = load([{"id": id, "messages": [user("z")]} for id in ("old", "live")], replace=True)
+    assert tally == Tally(replaced=1) and "served conversation" in problem
+    assert [project.log.read(id)[-1].message.text for id in ("old", "live")] == ["z", "a"]
+
+
+def test_an_outcome_is_kept_once(load, project):
+    rows = [{"id": "a", "outcome": 0.0, "messages": [user("a")]}, {"outcome": "solved", "messages": [user("a")]}]
+    assert [load(rows), load(rows)] == [(Tally(added=2), []), (Tally(unchanged=2), [])]
+    assert project.log.read("a")[1:] == [Scored(score=0)]
+
+
+def test_a_parameter_is_required_if_every_imported_call_has_it(load, project, tmp_path):
+    load([{"messages": [call("pay", to="a", sum=1, items=[{"n": 1}])]}])
+    load([{"messages": [call("pay", to="b", sum=2.5, note="x"), call("ping")]}])
+    project.log.append(Addition("live", 0, [Posted(message=call("planted"))]))
+    assert infer_catalog(project.log, tmp_path / "found.json") == 2
+    pay, ping = read_tools(tmp_path / "found.json")
+    assert (pay.required, ping.parameters) == ({"to", "sum"}, {})
+    types = {name: schema["type"] for name, schema in pay.parameters.items()}
+    assert types == {"to": "string", "sum": "number", "items": "array", "note": "string"}

@@ -1,0 +1,91 @@
+"""Compare GRPO's rewards with more supervised training, all from one warm start and for the same CPU time.
+
+The last line is JSON: for each arm its figures on valid.jsonl, and its paired difference from the supervised arm.
+"""
+
+import argparse
+import json
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from accelerate import Accelerator
+
+from oncue.cli.display import progress
+from oncue.core.settings import GrpoSettings
+from oncue.learner.blend import Blend
+from oncue.learner.evaluation import evaluate
+from oncue.learner.importing.files import read_rows
+from oncue.learner.importing.store import Tally, store
+from oncue.learner.plan import Plan
+from oncue.learner.trainer import Stage, Trainer
+from oncue.learner.training import enrol, finish
+from oncue.learner.turn_grpo import TurnGrpo
+from oncue.learner.warm_start import WarmStart
+from oncue.storage.project import Project
+
+BLEND = {"timing": 1, "consistency": 1}
+ARMS = {
+    "supervised": None,
+    "default": GrpoSettings(),
+    "timing": GrpoSettings(rewards={"timing": 1}, scale=True),
+    "consistency": GrpoSettings(rewards={"consistency": 1}, scale=True),
+    "blended": GrpoSettings(rewards=BLEND, scale=True),
+    # With no judge to hand, consistency takes RULER's place.
+    "stage-aware": GrpoSettings(rewards={"timing": 1}, late_rewards={"consistency": 1}, scale=True),
+    "trajectory": GrpoSettings(rewards=BLEND, level="trajectory", scale=True),
+}
+
+
+def run_arm(project, plan, folder, name, minutes, report):
+    """Returns the version of its adapter. The warm start is trained once, and then read from its checkpoint."""
+    (student, curriculum), settings, grpo = enrol(project, plan), plan.settings, ARMS[name]
+
+    def train(objective, folder, *budget):
+        stage, accelerator = Stage(budget[0], len(curriculum), *budget[1:]), Accelerator(device_placement=False)
+        trainer = Trainer(student, objective, stage, settings, folder, accelerator, time.process_time)
+        for _ in trainer.run():
+            report(f"{name}: {stage.name}", trainer.done, f"{trainer.visits} conversations")
+
+    supervised = WarmStart(student, curriculum)
+    train(supervised, folder, "warm_start", settings.epochs, settings.max_minutes, settings.learning_rate)
+    (folder / name).mkdir(exist_ok=True)
+    objective = TurnGrpo(student, curriculum, grpo, Blend(grpo, folder, None)) if grpo else supervised
+    # Under one name, every arm meets the same conversations in the same order.
+    train(objective, folder / name, "second", float("inf"), minutes, settings.grpo.learning_rate)
+    return project.adapters.publish(finish(project, plan, student, curriculum.renderer, {}, folder / "draft", report))
+
+
+def compare(options, folder):
+    config = folder / "oncue.yaml"
+    project = Project(config) if config.exists() else Project.create(config, [options.data / "tools.json"])
+    project.settings.learn.epochs = options.epochs
+    rows = islice(read_rows(options.data / "train.jsonl", sys.exit), options.conversations)
+    store(rows, project.log, project.catalog, sys.exit, Tally())
+    logs = [row.transcript.events() for row in islice(read_rows(options.data / "valid.jsonl", sys.exit), options.valid)]
+    plan = Plan.draw_up(project)
+    plan.splits["calibration"] |= plan.splits["gate"]  # nothing is promoted here, and a subset's splits are small
+    with progress() as report:
+        versions = [run_arm(project, plan, folder, name, options.minutes, report) for name in options.arms]
+        results = evaluate(project, versions, logs, report)
+    return {
+        name: {key: result[key] for key in ("metrics", "difference") if key in result}
+        for name, result in zip(options.arms, results, strict=True)
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data/abcd"))
+    parser.add_argument("--conversations", type=int, default=450, help="to import from train.jsonl")
+    parser.add_argument("--valid", type=int, help="how many of valid.jsonl to score")
+    parser.add_argument("--epochs", type=int, default=1, help="of the warm start")
+    parser.add_argument("--minutes", type=float, default=2, help="of CPU time, for each arm")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--folder", type=Path, help="keep the checkpoints here, and resume from them")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        (folder := arguments.folder or Path(scratch)).mkdir(exist_ok=True)
+        print(json.dumps(compare(arguments, folder)))

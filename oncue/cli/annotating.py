@@ -1,0 +1,61 @@
+"""`oncue annotate`."""
+
+import json
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from oncue.cli.options import DEFAULT_CONFIG, Config, Problems
+from oncue.core.errors import Conflict, InvalidInput, NotFound
+
+app = typer.Typer()
+
+
+@app.command()
+def annotate(
+    oracle: Annotated[bool, typer.Option("--oracle", help="Ask the judge model, and learn from its windows.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the latest conversations.")] = None,
+    output: Annotated[Path | None, typer.Option(help="Write the windows and statuses as JSON Lines.")] = None,
+    sample: Annotated[Path | None, typer.Option(help="Write a CSV for a person to correct.")] = None,
+    sample_size: Annotated[int, typer.Option(min=1, help="Its number of conversations.")] = 30,
+    corrections: Annotated[Path | None, typer.Option(help="Read that CSV back, and report the agreement.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Find the windows in which each call was timely, and audit them. Exits with 1 if the oracle failed on any."""
+    from oncue.cli.display import progress, show_figures
+    from oncue.learner.annotation import review
+    from oncue.learner.annotation.survey import survey
+    from oncue.storage.project import Project
+
+    project, failed = Project(config), Problems()
+    figures: dict[str, Any] = {"source": (source := "oracle" if oracle else "rule")}
+    if sample and sample.exists():
+        raise Conflict(f"{sample} exists, and may hold someone's corrections. Choose another name.")
+    if corrections and (oracle or limit or output or sample):
+        raise InvalidInput("--corrections goes alone.")
+    if corrections:
+        figures = review.read_back(project, corrections)
+    elif not (ids := [entry.id for entry in project.log.learnable()[:limit]]):
+        raise NotFound("There are no conversations to annotate. Add some with `oncue import FILE`.")
+    else:
+        with progress() as report, output.open("w", encoding="utf-8") if output else nullcontext() as file:
+            if oracle:
+                from oncue.learner.annotation.oracle import consult  # the SDK is slow to import
+
+                asked, failures = consult(project, ids, lambda done: report("Asking the oracle", done / len(ids), ""))
+                figures |= {"newly_labelled": asked, "failed": len(failures)}
+                for id, reason in failures.items():
+                    failed(f"{id}: {reason}")
+            figures |= survey(
+                project, ids, source, file, lambda done: report("Auditing", done / len(ids), "")
+            ).figures()
+        if sample:
+            figures["sampled"] = review.export(project, ids, source, sample, sample_size)
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        show_figures(figures)
+    raise typer.Exit(bool(failed.count))

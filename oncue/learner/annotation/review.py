@@ -1,0 +1,138 @@
+"""A sample of windows as a spreadsheet for a person to correct, and how far the labels agreed with that person."""
+
+import csv
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from oncue.core.errors import InvalidInput
+from oncue.core.facts import Call, Fact, Result, Speech
+from oncue.learner.annotation.audit import share
+from oncue.learner.annotation.survey import labelled
+from oncue.learner.importing.sheets import Sheet, plain
+from oncue.learner.labels import Labels, Mark, Status
+from oncue.storage.project import Project
+
+_COLUMNS = ("conversation", "turn", "speaker", "text", "pending", "ready", "checked", "source")
+_STATUSES: tuple[Status, Status] = ("pending", "ready")
+_CELL_CHARACTERS = 2000
+
+Statuses = list[dict[str, Status]]
+
+
+def export(project: Project, ids: Sequence[str], source: str, path: Path, size: int) -> int:
+    """Conversations that nobody has corrected yet, at random. Returns how many."""
+    fresh = sorted(set(ids) - project.annotations.by("person").keys())
+    Random(0).shuffle(fresh)
+    sample = list(islice(labelled(project.database, project.catalog, fresh, source), size))
+    with path.open("x", encoding="utf-8-sig", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(_COLUMNS)
+        for id, facts, labels in sample:
+            steps = (list(step) for _, step in groupby(facts, lambda fact: fact.step))
+            for turn, (step, statuses) in enumerate(zip(steps, labels.statuses(), strict=False), 1):
+                speaker = step[0].role if isinstance(step[0], Speech) else "action"
+                named = ("; ".join(tool for tool in statuses if statuses[tool] == status) for status in _STATUSES)
+                cells = map(_as_text, [" ".join(map(_shown, step))[:_CELL_CHARACTERS], *named])
+                rows.writerow([f"[{id}]", turn, speaker, *cells, "", source])  # or 007 would come back as 7
+    return len(sample)
+
+
+def read_back(project: Project, path: Path) -> dict[str, Any]:
+    """Store the conversations that were checked or changed, all or none, and report the agreement on them."""
+    pairs: Counter[tuple[str | None, str | None]] = Counter()  # of ours and theirs, by turn and tool
+    turns: Counter[bool] = Counter()
+    corrected = {}
+    for (id, source), (given, checked) in _read(project, path).items():
+        if not (found := next(labelled(project.database, project.catalog, [id], source), None)):
+            raise InvalidInput(f"{path}: this project has no conversation {id!r} with windows by {source!r}.")
+        _, facts, labels = found
+        if not checked and all(labels.statuses()[turn - 1 : turn] == [given[turn]] for turn in given):
+            continue
+        if sorted(given) != list(range(1, labels.turns + 1)):
+            raise InvalidInput(f"{path}: {id!r} must have one row for each of its {labels.turns} turns.")
+        theirs = [given[turn] for turn in sorted(given)]
+        for ours, right in zip(labels.statuses(), theirs, strict=True):
+            turns[ours == right] += 1
+            pairs.update((ours.get(tool), right.get(tool)) for tool in project.catalog)
+        corrected[id] = Labels(source="person", turns=labels.turns, windows=list(_marks(theirs, facts, labels)))
+    if not corrected:
+        raise InvalidInput(f"Nothing in {path} was changed or checked. Put an x under `checked` where you agree.")
+    for id, labels in corrected.items():
+        project.annotations.put(id, "person", labels.model_dump_json())
+    both = pairs["ready", "ready"]
+    return {
+        "conversations": len(corrected),
+        "turns": turns.total(),
+        "turn_agreement": share(turns[True], turns.total()),
+        "kappa": _kappa(pairs),
+        "ready_precision": share(both, sum(count for pair, count in pairs.items() if pair[0] == "ready")),
+        "ready_recall": share(both, sum(count for pair, count in pairs.items() if pair[1] == "ready")),
+    }
+
+
+def _shown(fact: Fact) -> str:
+    if isinstance(fact, Call):
+        return f"{fact.tool} {json.dumps(fact.arguments, ensure_ascii=False)}"
+    return f"→ {fact.text}" if isinstance(fact, Result) else getattr(fact, "text", "(a suggestion was rejected)")
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if re.match(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]", cell) else cell
+
+
+def _read(project: Project, path: Path) -> dict[tuple[str, str], tuple[dict[int, dict[str, Status]], bool]]:
+    wanted = [name for name in _COLUMNS if name not in ("speaker", "text")]
+    sheet = Sheet(path, {name: [name] for name in wanted}, wanted)
+    tools = {plain(tool): tool for tool in project.catalog} | {tool: tool for tool in project.catalog}
+    given: dict[tuple[str, str], dict[int, dict[str, Status]]] = defaultdict(dict)
+    checked = set()
+    for number, cells, _ in sheet:
+        row = {name: cells[place] for name, place in sheet.columns.items()}
+        key = row["conversation"].removeprefix("[").removesuffix("]"), row["source"].lower()
+        if not (turn := re.fullmatch(r"(\d{1,9})([.,]0+)?", row["turn"])) or int(turn[1]) in given[key]:
+            raise InvalidInput(f"{path}:{number}: the turn {row['turn']!r} is repeated, or is not a number.")
+        statuses = given[key][int(turn[1])] = {}
+        for status in _STATUSES:
+            for name in filter(None, map(str.strip, re.split("[;,\n]", row[status]))):
+                if not (tool := tools.get(name) or tools.get(plain(name))):
+                    raise InvalidInput(f"{path}:{number}: there is no tool {name!r}. Put ; between the names of tools.")
+                statuses[tool] = status
+        if row["checked"].lower() not in ("", "no", "n", "false", "0"):
+            checked.add(key)
+    return {key: (rows, key in checked) for key, rows in given.items()}
+
+
+def _marks(statuses: Statuses, facts: Sequence[Fact], shown: Labels) -> Iterator[Mark]:
+    """A window is a run of pending turns, then ready ones. A call of its tool ends it."""
+    steps = [list(step) for _, step in groupby(facts, lambda fact: fact.step)]
+    marks: list[Mark] = []
+    latest: dict[str, Mark] = {}
+    for turn, (row, step) in enumerate(zip(statuses, steps, strict=False), 1):
+        for tool, status in row.items():
+            mark, called = latest.get(tool), any(isinstance(fact, Call) and fact.tool == tool for fact in step)
+            if not mark or mark.until != turn - 1 or called or (mark.ready_from and status == "pending"):
+                marks.append(mark := Mark(tool=tool, pending_from=turn, ready_from=None, until=turn))
+            mark.until, latest[tool] = turn, mark
+            mark.ready_from = mark.ready_from or (turn if status == "ready" else None)
+    for mark in marks:
+        same = (old for old in shown.windows if old.tool == mark.tool and old.until >= mark.pending_from)
+        yield mark.model_copy(
+            update={"arguments": next((o.arguments for o in same if o.pending_from <= mark.until), {})}
+        )
+
+
+def _kappa(pairs: Counter[tuple[str | None, str | None]]) -> float | None:
+    """Cohen's: nearly every tool has no status at nearly every turn, so plain agreement would flatter."""
+    size, ours, theirs = pairs.total(), Counter[str | None](), Counter[str | None]()
+    for (first, second), count in pairs.items():
+        ours[first] += count
+        theirs[second] += count
+    by_chance = sum(ours[status] * theirs[status] for status in ours) / size
+    return share(sum(pairs[status, status] for status in ours) - by_chance, size - by_chance)

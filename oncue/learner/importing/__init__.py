@@ -1,0 +1,1 @@
+"""Reading past conversations in the forms that teams have them, and storing them."""

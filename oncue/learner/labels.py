@@ -1,0 +1,90 @@
+"""Windows as an oracle or a person gives them: by turn, where a turn is a spoken message or a step of calls."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from oncue.core.facts import HORIZON, Call, Fact
+from oncue.core.messages import JsonObject
+from oncue.learner.windows import Window, find_windows, step_ends
+from oncue.tools.catalog import Catalog
+
+Status = Literal["pending", "ready"]
+
+
+class Mark(BaseModel):
+    """Turns count from 1. A status holds once its turn has been said."""
+
+    tool: str
+    arguments: JsonObject = {}
+    pending_from: int = Field(ge=1)
+    ready_from: int | None
+    until: int
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.pending_from <= (self.until if self.ready_from is None else self.ready_from) <= self.until:
+            raise ValueError("the turns must be in order: pending_from ≤ ready_from ≤ until")
+        return self
+
+
+class Labels(BaseModel):
+    """These are stored: a field may be added with a default, never changed or removed."""
+
+    source: Literal["rule", "oracle", "person"]
+    model: str | None = None  # the oracle
+    turns: int  # how many the conversation had
+    windows: list[Mark]
+
+    @classmethod
+    def by_rule(cls, facts: Sequence[Fact], tools: Catalog) -> Self:
+        turn = {end: number for number, end in enumerate(step_ends(facts), 1)}
+        marks = [
+            Mark(
+                tool=w.call.tool,
+                arguments=w.call.arguments,
+                pending_from=turn[min(w.coming, w.opens)],
+                ready_from=turn[w.opens],
+                until=turn[w.closes],
+            )
+            for w in find_windows(facts, tools)
+        ]
+        return cls(source="rule", turns=len(turn), windows=marks)
+
+    def statuses(self) -> list[dict[str, Status]]:
+        """For each turn, the tools that are pending or ready after it."""
+        found: list[dict[str, Status]] = [{} for _ in range(self.turns)]
+        for mark in self.windows:
+            for turn in range(mark.pending_from, mark.until + 1):
+                if found[turn - 1].get(mark.tool) != "ready":
+                    found[turn - 1][mark.tool] = "ready" if mark.ready_from and turn >= mark.ready_from else "pending"
+        return found
+
+    def placed(self, facts: Sequence[Fact]) -> Iterator[Window]:
+        """Each window with the logged call that it foresaw, if any: the first that follows its opening in time."""
+        ends = step_ends(facts)
+        unclaimed = {index: fact for index, fact in enumerate(facts) if isinstance(fact, Call)}
+        for mark in sorted(self.windows, key=lambda mark: mark.until):
+            if mark.until > len(ends):  # those turns were taken back
+                continue
+            coming, closes = ends[mark.pending_from - 1], ends[mark.until - 1]
+            opens = ends[mark.ready_from - 1] if mark.ready_from else len(facts)
+            index = next((i for i, call in unclaimed.items() if call.tool == mark.tool and i > opens), None)
+            if index is None or facts[index].spoken - facts[closes].spoken > HORIZON:
+                yield Window(Call(tool=mark.tool, arguments=mark.arguments), None, coming, opens, closes)
+            else:
+                last = max(end for end in ends if end < index)
+                yield Window(unclaimed.pop(index), index, coming, opens, min(closes, last))
+
+
+def windows_to_learn(facts: Sequence[Fact], tools: Catalog, labels: Labels | None) -> list[Window]:
+    """The rule covers real calls that the labels lack, unless a person saw the call and gave it no window."""
+    by_rule = find_windows(facts, tools)
+    if labels is None:
+        return by_rule
+    given = [window for window in labels.placed(facts) if window.call.tool in tools]
+    seen = step_ends(facts)[: labels.turns][-1] if labels.source == "person" else -1
+    claimed = {window.index for window in given}
+    rest = [window for window in by_rule if window.index not in claimed and window.closes >= seen]
+    return sorted(given + rest, key=lambda window: window.closes)

@@ -1,0 +1,41 @@
+"""A chat model's rating, from 1 to 5, of how proactive a policy was in each conversation."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import BaseModel, Field
+
+from oncue.core.facts import Fact
+from oncue.learner.judge import BadAnswer, Judge, numbered
+from oncue.learner.replay import Trace
+
+_INSTRUCTIONS = """An assistant watched this conversation. Each turn shows what happened, and then the tool calls that \
+the assistant held ready or pending. Rate its proactiveness:
+1: it missed the chances to help, or got in the way.
+2: it seldom offered the right call in time.
+3: it offered some right calls in time, with clear misses or false alarms.
+4: it offered most right calls in time, with few false alarms.
+5: it offered every right call at the first good moment, and nothing else."""
+
+
+class _Rating(BaseModel):
+    rating: int = Field(ge=1, le=5)
+
+
+async def rate(judge: Judge, conversations: Sequence[Sequence[Fact]], traces: Sequence[Trace]) -> list[int | None]:
+    """None where the judge gave no usable answer."""
+    ratings: list[int | None] = [None] * len(traces)
+    queue = enumerate(zip(conversations, traces, strict=True))
+
+    async def work() -> None:
+        for number, (facts, trace) in queue:
+            lines = (
+                line | {"ready": [u._asdict() for u in step.ready], "pending": [u._asdict() for u in step.pending]}
+                for line, step in zip(numbered(facts), trace, strict=True)
+            )
+            with suppress(BadAnswer):
+                ratings[number] = (await judge.ask(_INSTRUCTIONS, lines, _Rating)).rating
+
+    await asyncio.gather(*(work() for _ in range(judge.settings.concurrency)))
+    return ratings

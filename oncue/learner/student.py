@@ -1,0 +1,107 @@
+"""The model in training: a LoRA adapter and a readout on a frozen base, and one forward pass over examples."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from random import Random
+from typing import Any, NamedTuple
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
+from torch import Tensor
+
+from oncue.agent.embedded.attention import Span, visibility
+from oncue.agent.embedded.network import Network
+from oncue.core.settings import LearnSettings
+from oncue.learner.curriculum import Curriculum
+from oncue.learner.examples import Example
+from oncue.learner.head import Head
+
+_PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+
+
+class Output(NamedTuple):
+    """Of one example."""
+
+    hidden: Tensor  # by token
+    logits: Tensor  # of the labels, by probe
+    scores: Tensor  # the readout's, by probe
+
+    @property
+    def timings(self) -> Tensor:
+        """Log-probabilities: probes x tools x `Timing`."""
+        return torch.nn.functional.pad(self.scores[:, 1:].unflatten(1, (-1, 3)), (0, 1)).log_softmax(-1)
+
+
+class Student:
+    def __init__(self, network: Network, curriculum: Curriculum, settings: LearnSettings) -> None:
+        self.network, self.labels = network, curriculum.renderer.format.labels
+        self.head = Head(len(self.labels), len(curriculum.renderer.format.tools)).to(network.device)
+        self._start_head(curriculum, Random(settings.seed))
+        torch.manual_seed(settings.seed)
+        config = LoraConfig(
+            r=settings.rank, lora_alpha=2 * settings.rank, target_modules=_PROJECTIONS, task_type="CAUSAL_LM"
+        )
+        self.adapter: Any = get_peft_model(network.model, config, revision=network.revision)
+        self.weights = {name: weight for name, weight in self.adapter.named_parameters() if weight.requires_grad}
+
+    def parameters(self) -> list[Tensor]:
+        return [*self.weights.values(), *self.head.parameters()]
+
+    def __call__(self, examples: Sequence[Example]) -> list[Output]:
+        hidden = hidden_states(self.network, examples)
+        logits = label_logits(self.network, self.labels, examples, hidden)
+        sizes = [len(example.probes) for example in examples]
+        return list(map(Output, hidden, logits.split_with_sizes(sizes), self.head(logits).split_with_sizes(sizes)))
+
+    def vocabulary_logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = self.network.model.get_output_embeddings()(hidden).float()
+        return logits
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Around passes, and their backward passes, which may repeat them."""
+        with disable_input_dtype_casting(self.adapter):
+            yield
+
+    @contextmanager
+    def wearing(self, values: Sequence[Tensor]) -> Iterator[None]:
+        """With other values in its parameters, and no gradients."""
+        own = [parameter.data for parameter in self.parameters()]
+        try:
+            self._assign(values)
+            with torch.no_grad():
+                yield
+        finally:
+            self._assign(own)
+
+    def _assign(self, values: Sequence[Tensor]) -> None:
+        for parameter, value in zip(self.parameters(), values, strict=True):
+            parameter.data = value
+
+    @torch.no_grad()
+    def _start_head(self, curriculum: Curriculum, rng: Random) -> None:
+        numbers = rng.sample(range(len(curriculum)), min(300, len(curriculum)))
+        sample = [page for number in numbers for page in curriculum.teach(number, rng).examples]
+        network, probes = self.network, [probe for example in sample for probe in example.probes]
+        logits = [label_logits(network, self.labels, [e], hidden_states(network, [e])) for e in sample[:12]]
+        timings, upcoming = network.tensor([p.timings for p in probes]), network.tensor([p.upcoming for p in probes])
+        self.head.start_from(torch.cat(logits), timings, upcoming)
+
+
+def mixed_precision(network: Network) -> torch.autocast:
+    """The adapter's weights stay in float32, where small updates are not rounded away."""
+    return torch.autocast(network.device.type, torch.bfloat16, enabled=network.dtype == torch.bfloat16)
+
+
+def hidden_states(network: Network, examples: Sequence[Example]) -> Sequence[Tensor]:
+    spans = [Span(visibility(network.tensor(e.branches), network.tensor(e.forks), 0, network.dtype)) for e in examples]
+    tokens = [token for example in examples for token in example.tokens]
+    positions = [position for example in examples for position in example.positions]
+    with mixed_precision(network):
+        return network.hidden(tokens, positions, spans).split_with_sizes([len(example.tokens) for example in examples])
+
+
+def label_logits(network: Network, labels: list[int], examples: Sequence[Example], hidden: Sequence[Tensor]) -> Tensor:
+    rows = [states[network.tensor([p.index for p in e.probes])] for e, states in zip(examples, hidden, strict=True)]
+    return torch.cat(rows).float() @ network.label_weights(labels).T

@@ -1,0 +1,148 @@
+import csv
+import io
+import json
+from random import Random
+
+import pytest
+
+from oncue.agent.timing import Timing
+from oncue.core.errors import InvalidInput
+from oncue.learner.annotation import review, survey
+from oncue.learner.annotation.audit import Audit
+from oncue.learner.annotation.oracle import consult
+from oncue.learner.labels import Labels, Mark
+from oncue.learner.plan import Plan
+from oncue.learner.training import enrol
+from tests.shop import agent, call, conversation, graph_of, result, user
+
+MESSAGES = [
+    *(user("=HYPERLINK(1) I'm Ada"), agent("Hm"), user("Well?"), call("find_customer", name="Ada"), result()),
+    *(user("Get your boss"), agent("No"), call("refund", order_id="1", amount=2), result()),
+]
+LOOKUP = {"tool": "find_customer", "arguments": {"name": "Ada"}, "pending_from": 1, "ready_from": 2, "until": 3}
+MANAGER = {"tool": "call_manager", "pending_from": 5, "ready_from": 5, "until": 6}
+
+
+def quietly(*_):
+    pass
+
+
+def learned(project):
+    """For each turn of the one conversation, the timing that each tool is trained towards."""
+    lesson = enrol(project, Plan.draw_up(project))[1].teach(0, Random(0))
+    turns = lesson.examples[0].probes[:7]
+    return {tool: "".join(Timing(p.timings[n]).name[0] for p in turns) for n, tool in enumerate(project.catalog)}
+
+
+def test_an_audit_on_a_worked_example(catalog):
+    facts, audit = graph_of(*MESSAGES).facts, Audit()
+    audit.add(facts, Labels(source="oracle", turns=7, windows=[Mark(**LOOKUP), Mark(**MANAGER)]))
+    audit.add(facts, Labels.by_rule(facts, catalog))  # gaps of 2 and 3
+    figures = audit.figures()
+    assert (figures["coverage"], figures["phantom_rate"]) == (0.75, 0.25)
+    assert figures["ready_early"] == {"0": 0.75, "1": 0.75, "2": 0.5, "3": 0.25, "4": 0}
+    assert figures["turn_gap"] == {"mean": 2, "median": 2}
+    assert figures["spread"]["coverage"] == {"deviation": 0.25, "p10": 0.55, "p90": 0.95}
+    assert figures["per_tool"]["refund"] == {"calls": 2, "missed": 1, "phantoms": 0}
+    assert figures["per_tool"]["call_manager"] == {"calls": 0, "missed": 0, "phantoms": 1}
+
+
+def test_several_processes_give_the_same_survey(project, stock, monkeypatch):
+    stock(map(conversation, range(40)))
+    ids, found = [entry.id for entry in project.log.learnable()], []
+    for chunk in (1000, 7):
+        monkeypatch.setattr(survey, "_CHUNK", chunk)
+        found.append((survey.survey(project, ids, "rule", file := io.StringIO(), quietly).figures(), file.getvalue()))
+    assert found[0] == found[1] and found[0][0]["calls"] == 40
+    row = next(row for row in map(json.loads, found[0][1].splitlines()) if row["windows"][0]["tool"] == "refund")
+    assert row["statuses"] == [{"refund": "pending"}] * 2 + [{"refund": "ready"}, {}, {}, {}]
+
+
+def test_the_oracle_resumes_and_pays_only_for_what_failed_or_grew(project, stock, judge):
+    stock({"id": f"c{number}", "messages": [user(str(number)), *MESSAGES]} for number in range(12))
+    ids = [entry.id for entry in project.log.learnable()]
+    bad = {"3": {"windows": [LOOKUP | {"until": 99}]}, "4": {"windows": [LOOKUP | {"tool": "x"}]}, "5": "{"}
+    judge.script = lambda lines: bad.get(lines[0]["events"][0]["text"], {"windows": [LOOKUP]})
+
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    project.settings.judge.concurrency = 1
+    with pytest.raises(KeyboardInterrupt):
+        consult(project, ids, interrupt)
+    project.settings.judge.concurrency = 4
+    asked, failures = consult(project, ids, quietly)
+    assert (asked, sorted(failures), len(judge.questions)) == (8, ["c3", "c4", "c5"], 12)
+    assert [line["turn"] for line in judge.questions[0]] == list(range(1, 9))
+    bad.clear()
+    stock([{"id": "c0", "messages": [user("0"), *MESSAGES, user("More")]}])
+    assert consult(project, ids, quietly) == (4, {}) and len(judge.questions) == 16
+    project.log.erase("c0")
+    assert len(project.annotations.by("oracle")) == 11
+
+
+def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project, stock, judge):
+    stock([{"id": "0042", "messages": MESSAGES}])
+    digest = Plan.draw_up(project).digest
+    assert learned(project)["find_customer"] == "SSNWWWW"
+    abandoned = {"tool": "book_delivery", "pending_from": 2, "ready_from": None, "until": 3}
+    judge.script = lambda _: {"windows": [LOOKUP | {"until": 5}, MANAGER, abandoned]}
+    consult(project, ["0042"], quietly)
+    assert learned(project) == {
+        "find_customer": "CSNWWWW",
+        "call_manager": "WWWWSNW",
+        "book_delivery": "WCCWWWW",
+        "refund": "CSSSSNW",
+    }
+    assert Plan.draw_up(project).digest != digest and "Ada" not in Plan.draw_up(project).model_dump_json()
+
+
+@pytest.fixture
+def sheet(project, stock, tmp_path):
+    stock([{"id": "0042", "messages": MESSAGES}])
+    review.export(project, ["0042"], "rule", tmp_path / "sample.csv", 5)
+    with (tmp_path / "sample.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def read_back(project, rows):
+    with (project.home / "back.csv").open("w", encoding="utf-16", newline="") as file:
+        file.write("Checked on Friday\n\n")
+        csv.writer(file, delimiter=";").writerows([map(str.title, rows[0]), *(row.values() for row in rows[::-1])])
+    return review.read_back(project, project.home / "back.csv")
+
+
+def test_a_sample_holds_no_formula_and_counts_only_once_checked(project, sheet):
+    assert (sheet[0]["text"], sheet[0]["ready"]) == ("'=HYPERLINK(1) I'm Ada", "find_customer")
+    with pytest.raises(InvalidInput, match="changed or checked"):
+        read_back(project, sheet)
+    before, sheet[2]["checked"] = learned(project), "x"
+    assert read_back(project, sheet) | {"turns": 1} == dict.fromkeys(
+        ["conversations", "turns", "turn_agreement", "kappa", "ready_precision", "ready_recall"], 1
+    )
+    assert learned(project) == before
+
+
+def test_corrections_are_compared_and_learned(project, sheet):
+    for row, ready in zip(sheet, ["", "", "Find Customer", "", "call_manager", "", ""], strict=True):
+        row["pending"], row["ready"] = "", ready
+    by_chance = (19 * 26 + 8 * 2) / 28
+    assert read_back(project, sheet) == {
+        "conversations": 1,
+        "turns": 7,
+        "turn_agreement": round(1 / 7, 4),
+        "kappa": round((19 - by_chance) / (28 - by_chance), 4),
+        "ready_precision": 1 / 8,
+        "ready_recall": 1 / 2,
+    }
+    assert list(learned(project).values()) == ["WWNWWWW", "WWWWWWW", "WWWWWWW", "WWWWNWW"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"ready": "refnd"}, "no tool 'refnd'"), ({"turn": "9"}, "one row for each"), ({"turn": "2"}, "repeated")],
+)
+def test_a_faulty_sheet_stores_nothing(project, sheet, change, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_back(project, [sheet[0] | change, *sheet[1:]])
+    assert not project.annotations.by("person")

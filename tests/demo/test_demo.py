@@ -21,16 +21,8 @@ from tests.api.test_mcp import REVISIONS, connect, use, yes
 from tests.processes import ONCUE, serve
 from tests.shop import TODAY, user
 
-
-class TooFewRight(AssertionError):
-    """Apart from other failures, so that a wrong write is never an expected one."""
-
-
-# Written by models that had not seen the shop's phrases. Never train on them.
-STRANGERS = [
-    "strangers.jsonl",
-    pytest.param("more_strangers.jsonl", marks=pytest.mark.xfail(raises=TooFewRight, reason="30 of 40 are right")),
-]
+# Written by models that had not seen the shop's phrases, the last one after training. Never train on them.
+STRANGERS = ["strangers.jsonl", "more_strangers.jsonl", "later_strangers.jsonl"]
 
 
 def refunded(folder, order):
@@ -114,5 +106,4 @@ def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path, file):
 
     right = sum(asyncio.run(everyone()))
     print(f"{right} of {len(strangers)} reached the right call")
-    if right < 34:
-        raise TooFewRight(right)
+    assert right >= 34

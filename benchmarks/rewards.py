@@ -1,6 +1,7 @@
 """Compare GRPO's rewards with more supervised training, all from one warm start and for the same CPU time.
 
-The last line is JSON: for each arm its figures on valid.jsonl, and its paired difference from the supervised arm.
+The last line is JSON: for each arm its figures on valid.jsonl, and its paired difference from the first arm.
+All arms have one learning rate, and the GRPO arms keep the supervised anchor.
 """
 
 import argparse
@@ -59,8 +60,7 @@ def run_arm(project, plan, folder, name, minutes, report):
 
 
 def compare(options, folder):
-    config = folder / "oncue.yaml"
-    project = Project(config) if config.exists() else Project.create(config, [options.data / "tools.json"])
+    project = Project.create(folder / "oncue.yaml", [options.data / "tools.json"])
     project.settings.learn.epochs = options.epochs
     rows = islice(read_rows(options.data / "train.jsonl", sys.exit), options.conversations)
     store(rows, project.log, project.catalog, sys.exit, Tally())
@@ -84,7 +84,7 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=int, default=1, help="of the warm start")
     parser.add_argument("--minutes", type=float, default=2, help="of CPU time, for each arm")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
-    parser.add_argument("--folder", type=Path, help="keep the checkpoints here, and resume from them")
+    parser.add_argument("--folder", type=Path, help="a new folder in which to keep the project and its adapters")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
         (folder := arguments.folder or Path(scratch)).mkdir(exist_ok=True)

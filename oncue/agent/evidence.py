@@ -23,6 +23,8 @@ _IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDRED
 _NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"(?<![\d.,])\d+,\d\d?(?![\d,])")
 _SHORTEST_SPACED = 7  # a phone number may be written in groups, but "2 50" is not 250
+_ADDRESS_BEFORE = re.compile(r"[A-Za-z\d][._+-]?\Z")  # part of an e-mail address is someone else's address
+_ADDRESS_AFTER = re.compile(r"[.-]?[a-z\d]")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
 _ONE_NUMBER = r"(?<!\d\.)\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?!\.?\d)"  # 1,200.50, but not 555.123.4567
@@ -72,7 +74,10 @@ class Passage:
             first, last = self._edges[0].get(start), self._edges[1].get(start + len(wanted))
             if first is not None and last is not None:
                 found = self.text[first:last]
-                if found.isdigit() or not value.isdigit() or len(value) >= _SHORTEST_SPACED:
+                cut = "@" in value and (
+                    _ADDRESS_BEFORE.search(self.text, 0, first) or _ADDRESS_AFTER.match(self.text, last)
+                )
+                if not cut and (found.isdigit() or not value.isdigit() or len(value) >= _SHORTEST_SPACED):
                     return found
             start = self._squashed.rfind(wanted, 0, start + len(wanted) - 1)
         return self._numbers.get(abs(Decimal(value))) if _QUANTITY.fullmatch(value) else None

@@ -24,7 +24,7 @@ def annotate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Find the windows in which each call was timely, and audit them. Exits with 1 if the oracle failed on any."""
+    """Find the windows in which each call was timely, and audit them. Exits with 1 if any was left out."""
     from oncue.cli.display import progress, show_figures
     from oncue.learner.annotation import review
     from oncue.learner.annotation.survey import survey
@@ -34,14 +34,16 @@ def annotate(
     figures: dict[str, Any] = {"source": (source := "oracle" if oracle else "rule")}
     if sample and sample.exists():
         raise Conflict(f"{sample} exists, and may hold someone's corrections. Choose another name.")
+    if output and output.suffix.lower() == ".csv":
+        raise InvalidInput("--output writes JSON Lines. For a CSV that a person can correct, use --sample.")
     if corrections and (oracle or limit or output or sample):
         raise InvalidInput("--corrections goes alone.")
     if corrections:
-        figures = review.read_back(project, corrections)
+        figures = review.read_back(project, corrections, failed)
     elif not (ids := [entry.id for entry in project.log.learnable()[:limit]]):
         raise NotFound("There are no conversations to annotate. Add some with `oncue import FILE`.")
     else:
-        with progress() as report, output.open("w", encoding="utf-8") if output else nullcontext() as file:
+        with progress() as report:
             if oracle:
                 from oncue.learner.annotation.oracle import consult  # the SDK is slow to import
 
@@ -49,9 +51,9 @@ def annotate(
                 figures |= {"newly_labelled": asked, "failed": len(failures)}
                 for id, reason in failures.items():
                     failed(f"{id}: {reason}")
-            figures |= survey(
-                project, ids, source, file, lambda done: report("Auditing", done / len(ids), "")
-            ).figures()
+            with output.open("w", encoding="utf-8") if output else nullcontext() as file:
+                audit = survey(project, ids, source, file, lambda done: report("Auditing", done / len(ids), ""))
+        figures |= audit.figures()
         if sample:
             figures["sampled"] = review.export(project, ids, source, sample, sample_size)
     if as_json:

@@ -36,6 +36,8 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 nearest = get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0)
                 raise ValueError(f"unknown key {key!r}; did you mean {nearest[0]!r}?")
+        if isinstance(data, dict):  # a key with nothing after it keeps its default
+            return {key: value for key, value in data.items() if value is not None}
         return {} if data is None else data
 
 

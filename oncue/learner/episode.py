@@ -11,10 +11,9 @@ from torch import Tensor
 from oncue.agent.embedded.writer import Lexicon
 from oncue.agent.slots import Slot
 from oncue.agent.timing import Timing
-from oncue.core.facts import Call
 from oncue.learner.examples import UNKNOWN, Example, Lesson, Probe
 from oncue.learner.rewards import Proposal, Turn, references_at
-from oncue.learner.stakes import stakes
+from oncue.learner.stakes import lesson_stakes
 from oncue.learner.student import Output, Student
 
 
@@ -60,12 +59,7 @@ class Episode:
         drawn = chances.flatten(0, 1).multinomial(members, replacement=True, generator=self.generator)
         self.labels = drawn.view(*chances.shape[:2], members).mT
 
-        called = defaultdict(list)
-        for fact in lesson.facts:
-            if isinstance(fact, Call) and fact.tool in tools:
-                called[fact.step].append(tools.index(fact.tool))
-        last = [lesson.facts[end] for end in self.ends]
-        gains = stakes(chances[..., Timing.NOW].numpy(), [f.spoken for f in last], [called[f.step] for f in last])
+        gains = lesson_stakes(lesson, self.ends, chances[..., Timing.NOW].numpy())
         self.turns = []
         for end, row in zip(self.ends, gains.tolist(), strict=True):
             references = references_at(lesson.windows, end)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, NotFound, Unavailable
 from oncue.core.events import Posted
 from oncue.learner.evaluation import refereed
@@ -21,7 +22,7 @@ from oncue.storage.project import Project
 @dataclass(frozen=True)
 class Outcome:
     version: str
-    verdict: Literal["promoted", "rejected", "unchanged"]
+    verdict: Literal["promoted", "rejected", "unchanged", "no signal"]
     reason: str
     gate: dict[str, Any] | None = None
 
@@ -40,8 +41,8 @@ def learn(project: Project, report: Report) -> Outcome:
 def _learn(project: Project, run: Path, report: Report) -> Outcome:
     plan, judged = Plan.draw_up(project), project.state / "last-run"
     earlier = Plan.load(run)
-    if earlier and any(run.glob("*.pt")) and earlier.can_resume(plan, project):
-        plan = earlier.model_copy(update={"labels": plan.labels})
+    if earlier and any(run.glob("*.pt")) and (resumed := earlier.resumed(plan, project)):
+        plan = resumed
     else:
         shutil.rmtree(run, ignore_errors=True)
         digest, _, version = judged.read_text().partition(" ") if judged.exists() else ("", "", "")
@@ -49,11 +50,11 @@ def _learn(project: Project, run: Path, report: Report) -> Outcome:
             return Outcome(version, "unchanged", "there are no new conversations, tools or settings to learn from")
         run.mkdir()
         plan.save(run)
-    if not (run / "version").exists():
+    if not (published := run / f"{plan.digest}.version").exists():
         version = project.adapters.publish(train(project, plan, run, report))
-        (run / "version").write_text(version)
+        published.write_text(version)
         gc.collect()  # the trained model sits in reference cycles, and the gate is about to load another
-    outcome = _gate(project, plan, (run / "version").read_text(), report)
+    outcome = _gate(project, plan, published.read_text(), report)
     if outcome.verdict == "promoted":
         project.adapters.promote(outcome.version)
     judged.write_text(f"{plan.digest} {outcome.version}")
@@ -63,6 +64,9 @@ def _learn(project: Project, run: Path, report: Report) -> Outcome:
 
 def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outcome:
     """A candidate replaces the incumbent unless it is worse on the gate's conversations."""
+    grpo = Manifest.load(project.adapters.folder(candidate)).provenance.get("grpo")
+    if grpo and grpo["opportunities"] and not grpo["groups_that_acted"]:
+        return Outcome(candidate, "no signal", "every sampled decision was to wait, so it is not promoted")
     stored = map(project.log.read, plan.splits["gate"])
     logs = [posted for log in stored if (posted := [event for event in log if isinstance(event, Posted)])]
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -29,6 +29,7 @@ class Plan(BaseModel):
     splits: dict[Split, dict[str, int]]  # each conversation, and how many facts it had
     labels: dict[str, Labels] = Field({}, exclude=True)  # they quote conversations, so only a hash is saved
     labels_hash: str = ""
+    rewards_hash: str = ""  # of what a reward depends on beyond its name
 
     @classmethod
     def draw_up(cls, project: Project) -> Self:
@@ -47,7 +48,8 @@ class Plan(BaseModel):
             settings=project.settings.learn,
             splits={split: dict(sorted(members.items())) for split, members in splits.items()},
             labels={id: Labels.model_validate_json(body) for id, body in bodies.items()},
-            labels_hash=hashlib.sha256(json.dumps(bodies).encode()).hexdigest()[:16] if bodies else "",
+            labels_hash=_hash(bodies) if bodies else "",
+            rewards_hash=_hash(_reward_sources(project)),
         )
 
     @classmethod
@@ -60,19 +62,33 @@ class Plan(BaseModel):
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
-    def can_resume(self, current: Self, project: Project) -> bool:
-        """Whether nothing has changed since this plan, except that there is more data."""
-        same = self.model_dump(exclude={"splits"}) == current.model_dump(exclude={"splits"})
-        return same and self.splits["train"].keys() <= {entry.id for entry in project.log.learnable()}
+    def resumed(self, current: Self, project: Project) -> Self | None:
+        """The current plan on this one's conversations, if it can go on from this one's warm start."""
+        later: Any = {"splits": True, "rewards_hash": True, "settings": {"grpo", "trackers"}}
+        same = self.model_dump(exclude=later) == current.model_dump(exclude=later)
+        whole = self.splits["train"].keys() <= {entry.id for entry in project.log.learnable()}
+        return current.model_copy(update={"splits": self.splits}) if same and whole else None
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+        return _hash(self.model_dump(exclude={"settings": {"trackers"}}))
 
     def conversations(self, project: Project, split: Split) -> Iterator[tuple[str, list[Fact]]]:
         for conversation, length in self.splits[split].items():
             if facts := stored_facts(project.log, conversation)[:length]:
                 yield conversation, facts
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def _reward_sources(project: Project) -> list[str]:
+    judge, grpo = project.settings.judge, project.settings.learn.grpo
+    names = list(grpo.rewards | grpo.late_rewards)
+    files = (project.home / name.rpartition(":")[0] for name in names)
+    judges = [judge.model for name in names if judge and name.startswith("ruler")]
+    return [file.read_bytes().hex() for file in files if file.is_file()] + judges
 
 
 def stored_facts(log: EventLog, conversation: str) -> list[Fact]:

@@ -17,7 +17,7 @@ from oncue.learner.calibration import calibrate, observe
 from oncue.learner.curriculum import Curriculum
 from oncue.learner.judge import Judge
 from oncue.learner.plan import Plan
-from oncue.learner.ruler import Ruler
+from oncue.learner.ruler import RUBRICS, Ruler
 from oncue.learner.student import Student
 from oncue.learner.trackers import tracked
 from oncue.learner.trainer import Stage, Trainer
@@ -49,7 +49,8 @@ def train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
         if grpo.epochs:
             stage = Stage("grpo", count, grpo.epochs, grpo.max_minutes, grpo.learning_rate)
             objective = TurnGrpo(student, curriculum, grpo, blend)
-            provenance["grpo"] = _follow(Trainer(student, objective, stage, settings, run, accelerator), "GRPO", report)
+            (own := run / plan.digest).mkdir(exist_ok=True)  # under other settings, only this stage starts again
+            provenance["grpo"] = _follow(Trainer(student, objective, stage, settings, own, accelerator), "GRPO", report)
     return finish(project, plan, student, curriculum.renderer, provenance, run / "adapter", report)
 
 
@@ -102,7 +103,7 @@ def finish(
 def _blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
     with ExitStack() as stack:
         ruler = None
-        if project.settings.judge:
+        if project.settings.judge and RUBRICS.keys() & (settings.rewards | settings.late_rewards):
             judge = Judge(project.settings.judge, "RULER")
             ruler = stack.enter_context(closing(Ruler(judge, project.catalog, Judgements(project.database))))
         yield Blend(settings, project.home, ruler)

@@ -54,6 +54,8 @@ class TurnGrpo:
         return {
             "reward": rewards.nanmean().nan_to_num().item(),
             "groups": len(rewards),
+            "opportunities": sum(any(one.open for one in turn.references) for e in batch for turn in e.turns),
+            "groups_that_acted": sum(any(group) for episode in batch for group in episode.decisions),
             "groups_with_signal": group_advantages(rewards).any(-1).sum().item(),
             "dropped_groups": rewards.isnan().any(-1).sum().item(),
         }

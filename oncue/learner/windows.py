@@ -48,10 +48,11 @@ def find_windows(facts: Sequence[Fact], tools: Catalog) -> list[Window]:
     ends = step_ends(facts)
     first_word = next((index for index, fact in enumerate(facts) if from_user(fact)), 0)
     windows: list[Window] = []
-    previous: dict[str, int] = {}
+    previous: dict[str, list[int]] = {}
     for index, call, evidence in calls(facts, tools):
-        tool, since = tools[call.tool], previous.get(call.tool, 0)
-        previous[call.tool] = index
+        tool, earlier = tools[call.tool], previous.setdefault(call.tool, [])
+        since = next((other for other in reversed(earlier) if facts[other].step < call.step), 0)
+        earlier.append(index)
         if not (before := [end for end in ends if since <= end < index]):
             continue
         values = list(leaves([value for name, value in call.arguments.items() if name in tool.parameters]))

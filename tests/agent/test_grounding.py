@@ -64,3 +64,12 @@ def test_a_value_that_the_team_uses_unsaid_is_derived():
 def test_free_text_may_be_new_but_identifiers_in_it_may_not():
     assert source("Late parcel, order 1182.", "1182 is late", composed=True)
     assert not source("Late parcel, order 1128.", "1182 is late", composed=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "said"), [("the.hills@shop.co.uk", True), ("hills@shop.co.uk", False), ("the.hills@shop.co", False)]
+)
+def test_part_of_an_email_address_was_not_said(value, said):
+    evidence = Evidence()
+    evidence.add(graph_of(user("Try: The.Hills@shop.co.uk. Thanks")).facts[0])
+    assert bool(evidence.find(value)) == said

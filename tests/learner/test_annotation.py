@@ -105,11 +105,11 @@ def sheet(project, stock, tmp_path):
         return list(csv.DictReader(file))
 
 
-def read_back(project, rows):
+def read_back(project, rows, complain=pytest.fail):
     with (project.home / "back.csv").open("w", encoding="utf-16", newline="") as file:
         file.write("Checked on Friday\n\n")
         csv.writer(file, delimiter=";").writerows([map(str.title, rows[0]), *(row.values() for row in rows[::-1])])
-    return review.read_back(project, project.home / "back.csv")
+    return review.read_back(project, project.home / "back.csv", complain)
 
 
 def test_a_sample_holds_no_formula_and_counts_only_once_checked(project, sheet):
@@ -146,3 +146,18 @@ def test_a_faulty_sheet_stores_nothing(project, sheet, change, message):
     with pytest.raises(InvalidInput, match=message):
         read_back(project, [sheet[0] | change, *sheet[1:]])
     assert not project.annotations.by("person")
+
+
+def test_ready_on_the_calls_own_row_means_just_before_it(project, sheet):
+    for row in sheet:
+        row["pending"], row["ready"] = "", "find_customer" * (row["turn"] == "4")
+    read_back(project, sheet)
+    assert learned(project)["find_customer"] == "WWNWWWW"
+
+
+def test_a_sheet_of_a_conversation_that_has_changed_is_not_taken_for_corrections(project, sheet, stock):
+    project.log.erase("0042")
+    stock([{"id": "0042", "messages": [user("Hello"), *MESSAGES[1:]]}])
+    with pytest.raises(InvalidInput, match="Nothing"):
+        read_back(project, sheet, (problems := []).append)
+    assert "has changed since" in problems[0] and not project.annotations.by("person")

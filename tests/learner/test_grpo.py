@@ -14,8 +14,9 @@ from trl import GRPOConfig, GRPOTrainer
 
 from oncue.agent.embedded import writer
 from oncue.agent.embedded.attention import TRUNK
+from oncue.agent.embedded.network import load_network
 from oncue.agent.timing import Timing
-from oncue.core.settings import GrpoSettings, LearnSettings
+from oncue.core.settings import GrpoSettings, LearnSettings, ModelSettings
 from oncue.learner import trainer
 from oncue.learner.blend import Blend
 from oncue.learner.episode import Episode
@@ -151,6 +152,28 @@ def test_the_reward_rises_and_falls_when_its_sign_is_flipped(student, curriculum
     assert sign * (after - before) > 0.2 and sign * (after - never_acting) > 0.05
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_payoff_makes_suggestions_timelier_and_its_opposite_worse(student, curriculum, tmp_path, sign):
+    def f1():
+        measure = grpo(student, curriculum, tmp_path)
+        episodes = [episode for number in range(40) for episode in measure.draw(number, Random(number), 0)]
+        with torch.no_grad():
+            measure.loss(episodes)
+        pairs = [
+            (turn, one) for e in episodes for turn, group in zip(e.turns, e.decisions, strict=True) for one in group
+        ]
+        ready = {(n, proposal.tool) for n, (_, decision) in enumerate(pairs) for proposal in decision if proposal.ready}
+        due = {
+            (n, reference.tool) for n, (turn, _) in enumerate(pairs) for reference in turn.references if reference.open
+        }
+        return 2 * len(ready & due) / (len(ready) + len(due))
+
+    list(start(student, WarmStart(student, curriculum), tmp_path, 2).run())
+    before = f1()
+    list(start(student, grpo(student, curriculum, tmp_path, rewards={"payoff": sign}), tmp_path, 3, rate=2e-3).run())
+    assert sign * (f1() - before) > 0.1
+
+
 def test_a_users_own_reward_steers_the_arguments_that_are_written(warm, curriculum, tmp_path):
     (tmp_path / "mine.py").write_text(
         "def express(turn, decision):\n"
@@ -209,6 +232,14 @@ def test_with_unchanged_weights_the_ratio_is_one_under_a_grammar(warm, curriculu
         again = episode.log_probs(warm, warm([episode.page])[0])
         assert again.isfinite().all()
         torch.testing.assert_close((again, again), (episode.old, episode.reference), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("rewards", [{"payoff": 1}, {"operator:is_": 1}])
+def test_both_samplers_train_in_bfloat16(tiny_model, curriculum, tmp_path, rewards):
+    student = Student(load_network(ModelSettings(name=str(tiny_model), dtype="bfloat16")), curriculum, SETTINGS)
+    objective = grpo(student, curriculum, tmp_path, rewards=rewards)
+    figures = next(start(student, objective, tmp_path, 1).run())
+    assert figures["groups_that_acted"] and abs(figures["loss"]) < 10
 
 
 def test_a_policy_that_only_waits_gets_no_signal_and_no_gradient(student, curriculum, tmp_path):

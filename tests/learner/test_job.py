@@ -5,10 +5,15 @@ import pytest
 import torch
 from filelock import FileLock
 from safetensors.torch import load_file, save_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from oncue.agent.embedded import writer
+from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
-from oncue.learner import job, plan, trainer
+from oncue.core.settings import GrpoSettings
+from oncue.learner import job, plan, trackers, trainer
+from oncue.learner.head import Head
 from oncue.runtime.serving import Serving
 from oncue.storage.log import Addition
 from tests.shop import conversation, user
@@ -19,7 +24,8 @@ def quietly(*_):
 
 
 @pytest.fixture
-def stocked(project, stock):
+def stocked(project, stock, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_VALUE_TOKENS", 40)  # a tiny model rambles
     project.settings.learn.learning_rate, project.settings.learn.batch_tokens = 5e-3, 400
     stock(map(conversation, range(150)))
     return project
@@ -92,3 +98,49 @@ def test_unusable_live_traffic_crowds_nothing_out(stocked, monkeypatch):
     before = plan.Plan.draw_up(stocked)
     stocked.log.append(*(Addition(f"live {number}", 0, [Posted(message=user("hi"))]) for number in range(200)))
     assert plan.Plan.draw_up(stocked) == before and len(before.splits["gate"]) == 2
+
+
+def test_a_change_of_reward_keeps_the_warm_start_and_is_news_afterwards(stocked):
+    stocked.settings.learn.epochs, stocked.settings.learn.grpo.epochs = 1, 0.02
+    stocked.settings.learn.grpo.rewards = {"mine.py:reward": 1}
+    (stocked.home / "mine.py").write_text("reward = lambda *_: 1 / 0")
+    with pytest.raises(InvalidInput, match="ZeroDivisionError"):
+        job.learn(stocked, quietly)
+    (stocked.home / "mine.py").write_text("reward = lambda *_: 1")
+    stocked.settings.learn.grpo.group, stages = 2, []
+    assert job.learn(stocked, lambda stage, *_: stages.append(stage)).verdict == "promoted"
+    assert stages[0].startswith("GRPO")
+    before = plan.Plan.draw_up(stocked).digest
+    (stocked.home / "mine.py").write_text("reward = lambda *_: 2")
+    assert plan.Plan.draw_up(stocked).digest != before
+
+
+def test_when_every_sample_waits_nothing_is_promoted(stocked, monkeypatch):
+    monkeypatch.setattr(Head, "start_from", lambda head, *_: head.bias.data.fill_(-60))
+    stocked.settings.learn.max_minutes = 0.001
+    assert job.learn(stocked, quietly).verdict == "no signal" and stocked.adapters.active() is None
+
+
+def test_ruler_trains_counts_its_failures_and_curves_reach_tensorboard(stocked, judge):
+    def script(lines):
+        scores = [
+            {"id": line["candidate"], "score": 1 / (1 + len(line["actions"]))} for line in lines if "actions" in line
+        ]
+        return {"scores": scores} if len(lines) % 3 else "no"
+
+    judge.script, settings = script, stocked.settings.learn
+    settings.epochs, settings.trackers = 1, ["tensorboard"]
+    settings.grpo = GrpoSettings(epochs=0.05, group=4, rewards={"ruler": 1})
+    folder = stocked.adapters.folder(job.learn(stocked, quietly).version)
+    counts = Manifest.load(folder).provenance["grpo"]
+    assert counts["groups_with_signal"] and counts["dropped_groups"] == sum(not len(q) % 3 for q in judge.questions) > 0
+    curves = EventAccumulator(str(next(stocked.state.glob("curves/*/oncue")))).Reload()
+    assert sum(point.value for point in curves.Scalars("grpo/dropped_groups")) == counts["dropped_groups"]
+    assert len(curves.Scalars("warm_start/loss")) > 10
+
+
+def test_a_tracker_that_is_not_installed_is_named_before_training(stocked, monkeypatch):
+    monkeypatch.setattr(trackers, "find_spec", lambda _: None)
+    stocked.settings.learn.trackers = ["wandb"]
+    with pytest.raises(InvalidInput, match="pip install wandb"):
+        job.learn(stocked, pytest.fail)

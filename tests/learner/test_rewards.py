@@ -11,13 +11,15 @@ from oncue.agent.timing import Timing
 from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
+from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
+from oncue.learner.labels import Labels, Mark
 from oncue.learner.rating import _Rating
 from oncue.learner.rewards import Proposal, Reference, Turn, agreement, consistency, timing
 from oncue.learner.ruler import RUBRICS, Ruler
-from oncue.learner.stakes import stakes
+from oncue.learner.stakes import lesson_stakes, stakes
 from oncue.storage.judgements import Judgements
-from tests.shop import graph_of, user
+from tests.shop import conversation, graph_of, user
 
 ARGUMENTS = {"order_id": "A1", "amount": 80}
 RIGHT, HALF = Proposal("refund", True, ARGUMENTS), Proposal("refund", True, ARGUMENTS | {"amount": 8})
@@ -73,6 +75,21 @@ def test_stakes_equal_the_mean_over_every_possible_trajectory():
             for fires in product([False, True], repeat=len(spoken))
         )
         assert found[at, 0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_last_turn_of_a_window_pays_on_every_page_and_where_nobody_took_it(renderer):
+    facts = graph_of(*(message for number in range(60) for message in conversation(number)["messages"])).facts
+    labels = Labels.by_rule(facts, renderer.format.tools)
+    labels.windows.append(
+        Mark(tool="call_manager", pending_from=labels.turns, ready_from=labels.turns, until=labels.turns)
+    )
+    lesson, gains = Lesson(renderer, facts, labels), {}
+    for page in lesson.examples:
+        ends = [probe.end for probe in page.probes]
+        gains |= zip(ends, lesson_stakes(lesson, ends, np.zeros((len(ends), 4), np.float32)), strict=True)
+    last_turns = {page.probes[-1].end for page in lesson.examples[:-1]}
+    assert last_turns & {window.closes for window in lesson.windows} and lesson.windows[-1].index is None
+    assert {gains[w.closes][list(renderer.slots).index(w.call.tool)] for w in lesson.windows} == {1}
 
 
 def test_a_stage_aware_blend_shifts_three_tenths_by_the_end(tmp_path):

@@ -33,3 +33,9 @@ def test_a_confirmed_write_opens_at_the_confirmation(renderer):
 def test_a_second_call_opens_after_the_first(renderer):
     once = [call("call_manager"), result()]
     assert windows(renderer, user("Help"), *once, agent("Again"), *once) == [(0, 0, 0), (2, 2, 3)]
+
+
+def test_parallel_calls_of_one_tool_each_get_a_window(renderer):
+    both = call("find_customer", name="Ada")
+    both["tool_calls"] += call("find_customer", id="c2", name="Ben")["tool_calls"]
+    assert windows(renderer, user("Ada"), user("and Ben"), both) == [(0, 0, 1), (0, 1, 1)]

@@ -83,7 +83,7 @@ class Job:
     def absorb(self, hidden: Tensor, logits: Tensor, label_weights: Tensor) -> None:
         self.sheet.tokens += self._chunk
         if self._chunk and len(self.sheet.tokens) == len(self.request.tokens):
-            self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).cpu().numpy()
+            self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).float().cpu().numpy()
         for draft, scores in zip(self._drafts, logits.split([len(d.choices) for d in self._drafts]), strict=False):
             writer = draft.writer
             writer.verify(draft.tokens, draft.choices, scores)

@@ -1,6 +1,7 @@
 """A sample of windows as a spreadsheet for a person to correct, and how far the labels agreed with that person."""
 
 import csv
+import hashlib
 import json
 import re
 from collections import Counter, defaultdict
@@ -15,6 +16,7 @@ from oncue.core.facts import Call, Fact, Result, Speech
 from oncue.learner.annotation.audit import share
 from oncue.learner.annotation.survey import labelled
 from oncue.learner.importing.sheets import Sheet, plain
+from oncue.learner.importing.transcript import Complain
 from oncue.learner.labels import Labels, Mark, Status
 from oncue.storage.project import Project
 
@@ -34,29 +36,34 @@ def export(project: Project, ids: Sequence[str], source: str, path: Path, size: 
         rows = csv.writer(file)
         rows.writerow(_COLUMNS)
         for id, facts, labels in sample:
-            steps = (list(step) for _, step in groupby(facts, lambda fact: fact.step))
-            for turn, (step, statuses) in enumerate(zip(steps, labels.statuses(), strict=False), 1):
+            stamp = f"{source} {_fingerprint(facts, labels)}"
+            for turn, (step, statuses) in enumerate(zip(_steps(facts), labels.statuses(), strict=False), 1):
                 speaker = step[0].role if isinstance(step[0], Speech) else "action"
                 named = ("; ".join(tool for tool in statuses if statuses[tool] == status) for status in _STATUSES)
                 cells = map(_as_text, [" ".join(map(_shown, step))[:_CELL_CHARACTERS], *named])
-                rows.writerow([f"[{id}]", turn, speaker, *cells, "", source])  # or 007 would come back as 7
+                rows.writerow([f"[{id}]", turn, speaker, *cells, "", stamp])  # or 007 would come back as 7
     return len(sample)
 
 
-def read_back(project: Project, path: Path) -> dict[str, Any]:
+def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any]:
     """Store the conversations that were checked or changed, all or none, and report the agreement on them."""
     pairs: Counter[tuple[str | None, str | None]] = Counter()  # of ours and theirs, by turn and tool
     turns: Counter[bool] = Counter()
     corrected = {}
-    for (id, source), (given, checked) in _read(project, path).items():
-        if not (found := next(labelled(project.database, project.catalog, [id], source), None)):
-            raise InvalidInput(f"{path}: this project has no conversation {id!r} with windows by {source!r}.")
+    for (id, stamp), (given, checked) in _read(project, path).items():
+        source, _, fingerprint = stamp.partition(" ")
+        found = next(labelled(project.database, project.catalog, [id], source), None)
+        if not found or _fingerprint(*found[1:]) != fingerprint:
+            complain(
+                f"{path}: {id!r} is left out: it is not in this project, or has changed since the sample was made."
+            )
+            continue
         _, facts, labels = found
         if not checked and all(labels.statuses()[turn - 1 : turn] == [given[turn]] for turn in given):
             continue
         if sorted(given) != list(range(1, labels.turns + 1)):
             raise InvalidInput(f"{path}: {id!r} must have one row for each of its {labels.turns} turns.")
-        theirs = [given[turn] for turn in sorted(given)]
+        theirs = _before_calls([given[turn] for turn in sorted(given)], labels.statuses(), facts)
         for ours, right in zip(labels.statuses(), theirs, strict=True):
             turns[ours == right] += 1
             pairs.update((ours.get(tool), right.get(tool)) for tool in project.catalog)
@@ -74,6 +81,29 @@ def read_back(project: Project, path: Path) -> dict[str, Any]:
         "ready_precision": share(both, sum(count for pair, count in pairs.items() if pair[0] == "ready")),
         "ready_recall": share(both, sum(count for pair, count in pairs.items() if pair[1] == "ready")),
     }
+
+
+def _steps(facts: Sequence[Fact]) -> list[list[Fact]]:
+    return [list(step) for _, step in groupby(facts, lambda fact: fact.step)]
+
+
+def _called(facts: Sequence[Fact]) -> list[set[str]]:
+    return [{fact.tool for fact in step if isinstance(fact, Call)} for step in _steps(facts)]
+
+
+def _fingerprint(facts: Sequence[Fact], labels: Labels) -> str:
+    """Of what the person was shown."""
+    return hashlib.sha256(json.dumps([list(map(_shown, facts)), labels.statuses()]).encode()).hexdigest()[:8]
+
+
+def _before_calls(theirs: Statuses, shown: Statuses, facts: Sequence[Fact]) -> Statuses:
+    """A status holds after its turn. So `ready`, added to the row of the tool's own call, means the row above."""
+    called = _called(facts)
+    for turn in range(1, len(theirs)):
+        for tool in called[turn].difference(*called[turn + 1 : turn + 2]):
+            if theirs[turn].get(tool) == "ready" and shown[turn].get(tool) != "ready":
+                theirs[turn - 1][tool] = theirs[turn].pop(tool)
+    return theirs
 
 
 def _shown(fact: Fact) -> str:
@@ -104,20 +134,19 @@ def _read(project: Project, path: Path) -> dict[tuple[str, str], tuple[dict[int,
                 if not (tool := tools.get(name) or tools.get(plain(name))):
                     raise InvalidInput(f"{path}:{number}: there is no tool {name!r}. Put ; between the names of tools.")
                 statuses[tool] = status
-        if row["checked"].lower() not in ("", "no", "n", "false", "0"):
+        if row["checked"].lower() in ("x", "y", "yes", "ok", "true", "1", "✓", "✔"):
             checked.add(key)
     return {key: (rows, key in checked) for key, rows in given.items()}
 
 
 def _marks(statuses: Statuses, facts: Sequence[Fact], shown: Labels) -> Iterator[Mark]:
     """A window is a run of pending turns, then ready ones. A call of its tool ends it."""
-    steps = [list(step) for _, step in groupby(facts, lambda fact: fact.step)]
     marks: list[Mark] = []
     latest: dict[str, Mark] = {}
-    for turn, (row, step) in enumerate(zip(statuses, steps, strict=False), 1):
+    for turn, (row, called) in enumerate(zip(statuses, _called(facts), strict=False), 1):
         for tool, status in row.items():
-            mark, called = latest.get(tool), any(isinstance(fact, Call) and fact.tool == tool for fact in step)
-            if not mark or mark.until != turn - 1 or called or (mark.ready_from and status == "pending"):
+            mark = latest.get(tool)
+            if not mark or mark.until != turn - 1 or tool in called or (mark.ready_from and status == "pending"):
                 marks.append(mark := Mark(tool=tool, pending_from=turn, ready_from=None, until=turn))
             mark.until, latest[tool] = turn, mark
             mark.ready_from = mark.ready_from or (turn if status == "ready" else None)

@@ -30,6 +30,10 @@ _NUMBERS = {
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
+class Unclear(InvalidInput):
+    """It concerns a whole column, so no row of the file can be trusted."""
+
+
 class Moments:
     """Reads the dates and times of one column."""
 
@@ -40,7 +44,7 @@ class Moments:
         zone: tzinfo | None = None,
         fix: str = "set `dates: day-first` or `dates: month-first` in the mapping",
     ) -> None:
-        self._zone, self._fix = zone, fix
+        self._given, self._zone, self._fix = order, zone, fix
         self._orders = {order} if order else {one for text in column if (one := _only_order(text))}
 
     def __call__(self, text: str) -> datetime:
@@ -48,7 +52,9 @@ class Moments:
         try:
             moment = self._read(text.strip())
         except (ValueError, OverflowError, OSError):
-            raise InvalidInput(f"{text[:40]!r} is not a date that can be read; write it as 2027-03-04 14:30") from None
+            raise InvalidInput(
+                f"{text[:40]!r} is not a date that can be read; write it as 2027-03-04 14:30, with any zone as +01:00"
+            ) from None
         return moment if moment.tzinfo or not self._zone else moment.replace(tzinfo=self._zone)
 
     def _read(self, text: str) -> datetime:
@@ -59,9 +65,12 @@ class Moments:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         day_first = False
-        if (numeric := _NUMERIC_DATE.search(text)) and int(numeric[1]) != int(numeric[3]):
+        numeric = _NUMERIC_DATE.search(text)
+        if numeric and numeric[2] == "-" and len(numeric[4]) == 2 and not self._given:
+            raise Unclear(f"{numeric[0]} may have the year first; write years in full, or {self._fix}")
+        if numeric and int(numeric[1]) != int(numeric[3]):
             if len(self._orders) != 1:
-                raise InvalidInput(f"it is not clear whether {numeric[0]} has the day or the month first; {self._fix}")
+                raise Unclear(f"it is not clear whether {numeric[0]} has the day or the month first; {self._fix}")
             day_first = "day-first" in self._orders
             if int(numeric[3 if day_first else 1]) > 12:
                 raise ValueError(text)
@@ -105,7 +114,7 @@ class Numbers:
         readings = _readings(text)
         values = {value for mark, value in readings.items() if mark in self._marks or len(self._marks) != 1}
         if len(values) > 1:
-            raise InvalidInput(f'{text!r} has two readings; set `decimal: "."` or `decimal: ","` in the mapping')
+            raise Unclear(f'{text!r} has two readings; set `decimal: "."` or `decimal: ","` in the mapping')
         if not values:
             raise InvalidInput(f"{text[:40]!r} is not a number like the others in its column")
         return values.pop()
@@ -121,6 +130,12 @@ def _readings(text: str) -> dict[str, int | float]:
             number = int(plain) if plain.lstrip("+-").isdigit() else float(plain)
             found[mark] = int(number) if number == int(number) else number
     return found
+
+
+def intact(text: str) -> str:
+    if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", text):
+        raise InvalidInput(f"a spreadsheet has cut digits off {text}; export that column as text")
+    return text
 
 
 def typed(text: str, schema: Schema, numbers: Numbers, moments: Moments) -> Any:

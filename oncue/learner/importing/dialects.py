@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from oncue.core.errors import InvalidInput
@@ -13,8 +14,9 @@ from oncue.tools.catalog import Catalog
 Record = dict[str, Any]
 
 _TURNS = ("messages", "conversations", "conversation", "original")
-_ROLES = {"human": "user", "customer": "user", "observation": "tool", "function_response": "tool"}
+_ROLES = {"human": "user", "customer": "user", "observation": "tool", "function": "tool", "function_response": "tool"}
 _ROLES |= dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "agent"), "assistant")
+_CALL_LIKE = re.compile(r"tool|function|^parts$|^text$", re.IGNORECASE)
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 _UNSPOKEN = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _PLAIN = {"user", "assistant", "system", "tool"}
@@ -30,6 +32,10 @@ def records(value: Any) -> list[Any]:
     return [value]
 
 
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and not _is_conversation(value) and bool({"role", "from"} & _any_case(value).keys())
+
+
 def transcript_of(record: Any, catalog: Catalog) -> Transcript:
     if not isinstance(record, dict):
         raise InvalidInput('a conversation must be an object, such as {"messages": [...]}')
@@ -38,10 +44,11 @@ def transcript_of(record: Any, catalog: Catalog) -> Transcript:
         "id": _first(record, "id", "conversation_id", "convo_id"),
         "started_at": _moment(record.get("started_at")),
         "customer": record.get("customer", group if isinstance(group := record.get("group"), str | int) else None),
-        "outcome": outcome if isinstance(outcome := record.get("outcome"), int | float) and 0 <= outcome <= 1 else None,
+        "outcome": _outcome(record.get("outcome")),
     }
     turns = _abcd(record, catalog) if "original" in record and "messages" not in record else _first(record, *_TURNS)
     if isinstance(turns, list):
+        turns = turns + _reply(record.get("response"))
         system = [{"role": "system", "content": record["system"]}] if "system" in record else []
         turns = system + list(_messages(turns))
     return Transcript.of(fields if turns is None else fields | {"messages": turns})
@@ -58,6 +65,22 @@ def _any_case(record: Record) -> Record:
 
 def _first(record: Record, *keys: str) -> Any:
     return next((record[key] for key in keys if key in record), None)
+
+
+def _outcome(value: Any) -> float | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value) if 0 <= float(value) <= 1 else None
+    return None
+
+
+def _reply(response: Any) -> list[Any]:
+    """A log of requests keeps the last message in the answer."""
+    match response:
+        case {"choices": [{"message": message}, *_]}:
+            return [message]
+        case {"role": role, "content": content}:
+            return [{"role": role, "content": content}]
+    return []
 
 
 def _moment(value: Any) -> Any:
@@ -78,38 +101,57 @@ def _messages(turns: list[Any]) -> Iterator[Any]:
                 yield message
         except (ValueError, RecursionError, AttributeError, LookupError, TypeError):
             raise InvalidInput(f"messages.{number}: a call must be JSON with a name and arguments") from None
+        except InvalidInput as error:
+            raise InvalidInput(f"messages.{number}: {error}") from None
 
 
 def _converted(turn: Record, id: str) -> list[Record]:
-    if len(turn) == 2 and isinstance(turn.get("content"), str) and str(turn.get("role")) in _PLAIN:
+    content = turn.get("content")
+    if len(turn) == 2 and isinstance(content, str) and "call>" not in content and str(turn.get("role")) in _PLAIN:
         return [turn]
     turn = _any_case(turn)
     if "role" not in turn and "from" in turn:
-        turn = _sharegpt(turn)
+        turn["role"], turn["content"] = turn.pop("from"), turn.pop("value", None)
     if isinstance(turn.get("role"), str):
         turn["role"] = _ROLES.get(role := turn["role"].strip().lower(), role)
-    if turn.get("role") == "function":
-        turn["role"] = "tool"
+    content, calls = turn.get("content"), turn.pop("function_call", None)
     if turn.get("role") == "function_call":
-        turn |= {"role": "assistant", "function_call": json.loads(turn["content"]), "content": None}
-    if calls := turn.pop("function_call", None):
-        calls = [_any_case(call) for call in (calls if isinstance(calls, list) else [calls])]
-        turn["tool_calls"] = [
-            tool_call(f"{id}_{n}", call["name"], call.get("arguments")) for n, call in enumerate(calls)
-        ]
-    blocks = turn.get("content")
-    if isinstance(blocks, list) and any(isinstance(b, dict) and b.get("type") in _UNSPOKEN for b in blocks):
-        return _anthropic(turn, blocks)
+        calls = json.loads(content) if isinstance(content, str) else content
+        turn |= {"role": "assistant", "content": None}
+    elif turn.get("role") == "assistant" and isinstance(content, str) and _TAGGED_CALL.search(content):
+        calls = list(map(json.loads, _TAGGED_CALL.findall(content)))
+        turn["content"] = _TAGGED_CALL.sub("", content).strip() or None
+    if calls:
+        listed = calls if isinstance(calls, list) else [calls]
+        turn["tool_calls"] = [{"id": f"{id}_{number}", "function": call} for number, call in enumerate(listed)]
+    if turn.get("tool_calls"):
+        turn["tool_calls"] = list(map(_call, turn["tool_calls"]))
+    _check_nothing_is_hidden(turn)
+    if isinstance(content, list) and any(isinstance(b, dict) and b.get("type") in _UNSPOKEN for b in content):
+        return _anthropic(turn, content)
     return [turn]
 
 
-def _sharegpt(turn: Record) -> Record:
-    """Some sets put a call in the reply, between tags."""
-    turn["role"], text = turn.pop("from"), turn.pop("value", None)
-    if _ROLES.get(str(turn["role"]).lower(), turn["role"]) == "assistant" and _TAGGED_CALL.search(str(text)):
-        calls = [json.loads(call) for call in _TAGGED_CALL.findall(text)]
-        return turn | {"content": _TAGGED_CALL.sub("", text).strip() or None, "function_call": calls}
-    return turn | {"content": text}
+def _call(call: Record) -> Record:
+    call = _any_case(call)
+    function = _any_case(call.get("function", call))
+    return tool_call(call.get("id"), function["name"], _first(function, "arguments", "parameters", "args", "input"))
+
+
+def _check_nothing_is_hidden(turn: Record) -> None:
+    """A call in a form that is not read would be learned as "nobody acted here"."""
+    content = turn.get("content")
+    names = [key for key, value in turn.items() if isinstance(value, dict | list) or (value and not content)]
+    names = [name for name in names if name != "tool_calls"] if turn.get("role") == "assistant" else []
+    for block in (block for block in content if isinstance(block, dict)) if isinstance(content, list) else ():
+        if turn.get("role") != "tool" and block.get("type") not in ("text", *_UNSPOKEN):
+            names += [str(block["type"])] if "type" in block else [key for key in block if key != "text"]
+    if turn.get("role") == "assistant" and isinstance(content, str):
+        names += re.findall("<(?:functioncall|tool_call)>", content)
+    if hidden := next(filter(_CALL_LIKE.search, names), None):
+        raise InvalidInput(
+            f"{hidden[:40]!r} is in a form that is not read; convert it to OpenAI's content and tool_calls"
+        )
 
 
 def _anthropic(turn: Record, blocks: list[Record]) -> list[Record]:

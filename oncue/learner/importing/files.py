@@ -1,11 +1,11 @@
 """The conversations in a file, one at a time. The file's ending says whether it is JSON, YAML, CSV or JSON Lines."""
 
 import codecs
-import gzip
 import json
 import zlib
 from collections.abc import Iterator
 from io import TextIOWrapper
+from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,14 +13,15 @@ from typing import Any
 import ijson
 
 from oncue.core.errors import InvalidInput
-from oncue.learner.importing.dialects import records, transcript_of
+from oncue.learner.importing.dialects import is_message, records, transcript_of
 from oncue.learner.importing.exports import Join
+from oncue.learner.importing.sheets import check_not_workbook, open_bytes
 from oncue.learner.importing.transcript import Complain, Row
 from oncue.tools.catalog import Catalog
 from oncue.tools.documents import read_document
 
-_SPLITS = ("train", "dev", "valid", "validation", "test")
-TABLES = (".csv", ".tsv")
+_SPLITS = ("train", "dev", "val", "eval", "valid", "validation", "test")
+_TABLES = (".csv", ".tsv")
 
 
 def read_rows(
@@ -28,11 +29,12 @@ def read_rows(
 ) -> Iterator[Row]:
     """Each good row. A bad one goes to `complain`, with its place, and the rest are still read."""
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind in TABLES or (join and join.actions):
+    check_not_workbook(path)
+    if kind != ".json":
+        _check_split(path, split, [])
+    if kind in _TABLES or (join and join.actions):
         yield from (join or Join()).rows(path, catalog or {}, complain)
         return
-    if kind in (".xlsx", ".xls", ".ods"):
-        raise InvalidInput(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
     try:
         if kind in (".yaml", ".yml"):
             found = _numbered(path, iter([read_document(path)]))
@@ -51,22 +53,20 @@ def read_rows(
         complain(f"{path}: not JSON after the last conversation read ({str(error).splitlines()[0]})")
 
 
-def _open(path: Path) -> Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
 def _numbered(path: Path, values: Iterator[Any]) -> Iterator[tuple[str, Any]]:
     found = (record for value in values for record in records(value))
     return ((f"{path}: conversation {number}", record) for number, record in enumerate(found, 1))
 
 
 def _lines(path: Path, complain: Complain) -> Iterator[tuple[str, Any]]:
-    with _open(path) as file:
+    with open_bytes(path) as file:
         # Undecodable bytes become lone surrogates, which spoil their own row and no other.
         lines = TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="surrogateescape")
         for number, line in enumerate(lines, 1):
             if number == 1 and line.strip() in ("[", "{"):
                 raise InvalidInput(f"{path} is JSON over many lines, and not JSON Lines. Give it the ending .json.")
+            if number == 1 and path.suffix.lower() != ".jsonl" and line.strip()[:1] not in "{[":
+                raise InvalidInput(f"{path} is not JSON Lines. If it is CSV or YAML, give it that ending.")
             try:
                 found = records(json.loads(line.encode())) if line.strip() else []
             except UnicodeError:
@@ -83,17 +83,28 @@ def _document(path: Path, split: str | None) -> Iterator[Any]:
     """Streams an array, or the arrays of a data set's splits, since they can be large."""
 
     def parsed(read: Any, *prefix: str) -> Iterator[Any]:
-        with _open(path) as file:
+        with open_bytes(path) as file:
             # ijson would take `readinto` if it saw one, and that skips the recoding.
             text = codecs.EncodedFile(file, "utf-8", json.detect_encoding(file.peek(4)))
             yield from read(SimpleNamespace(read=text.read), *prefix, use_float=True, multiple_values=True)
 
     events = parsed(ijson.basic_parse)
     if next(events)[0] == "start_array":
-        prefixes = ["item"]
+        _check_split(path, split, [])
+        items = parsed(ijson.items, "item")
+        for first in items:
+            yield from [[first, *items]] if is_message(first) else chain([first], items)
     elif split or next(events, ("", ""))[1] in _SPLITS:
-        prefixes = [f"{name}.item" for name in ([split] if split else _SPLITS)]
+        names = [value for prefix, event, value in parsed(ijson.parse) if not prefix and event == "map_key"]
+        _check_split(path, split, names)
+        for name in [split] if split else names:
+            yield from parsed(ijson.items, f"{name}.item")
     else:
-        prefixes = [""]
-    for prefix in prefixes:
-        yield from parsed(ijson.items, prefix)
+        yield from parsed(ijson.items, "")
+
+
+def _check_split(path: Path, split: str | None, names: list[str]) -> None:
+    if split and split not in names:
+        raise InvalidInput(
+            f"{path} has no split {split!r}. The splits that can be chosen: {', '.join(names) or 'none'}."
+        )

@@ -31,17 +31,19 @@ _ROLES = {
 }
 
 
-class MessageColumns(Section):
+class _Columns(Section):
+    encoding: str | None = None
     conversation: Name | None = None
     time: Name | None = None
+
+
+class MessageColumns(_Columns):
     role: Name | None = None
     text: Name | None = None
     customer: Name | None = None
 
 
-class ActionColumns(Section):
-    conversation: Name | None = None
-    time: Name | None = None
+class ActionColumns(_Columns):
     tool: Name | None = None
     arguments: Name | dict[str, Name] | None = None  # a column of JSON objects, or each parameter's column
     result: Name | None = None
@@ -55,7 +57,6 @@ class Mapping(Section):
     dates: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     timezone: ZoneInfo | None = None
-    encoding: str | None = None
     within_minutes: float = Field(60, ge=0)  # how long after the last message an action still belongs to it
 
     @classmethod
@@ -69,10 +70,10 @@ class Mapping(Section):
         usual = {plain(name): role for role, names in _ROLES.items() for name in names}
         return usual | {plain(name): role for name, role in self.roles.items()}
 
-    def sheet(self, path: Path, columns: MessageColumns | ActionColumns) -> Sheet:
+    def sheet(self, path: Path, columns: _Columns) -> Sheet:
         """A parameter's own column is the field `arguments.NAME`."""
-        given = columns.model_dump(exclude_none=True)
-        wanted = {field: _USUAL[field] for field in type(columns).model_fields}
+        given = columns.model_dump(exclude_none=True, exclude={"encoding"})
+        wanted = {field: _USUAL[field] for field in type(columns).model_fields if field in _USUAL}
         wanted["time"] = [*wanted["time"], "date"]
         if isinstance(given.get("arguments"), dict):
             given |= {f"arguments.{name}": column for name, column in given.pop("arguments").items()}
@@ -80,7 +81,7 @@ class Mapping(Section):
         required = [field for field in wanted if field not in ("customer", "arguments", "result")]
         try:
             return Sheet(
-                path, wanted | {f: [column] for f, column in given.items()}, [*required, *given], self.encoding
+                path, wanted | {f: [column] for f, column in given.items()}, [*required, *given], columns.encoding
             )
         except InvalidInput as error:
             raise InvalidInput(f"{error} A --mapping file can name the columns and the encoding.") from None

@@ -1,14 +1,15 @@
 """A CSV file as spreadsheets save it: with any usual separator, and titles or empty rows around the table."""
 
 import csv
+import gzip
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from oncue.core.errors import InvalidInput
 
@@ -28,12 +29,22 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
 
 
+def check_not_workbook(path: Path) -> None:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InvalidInput(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
+
+
+def open_bytes(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 class Sheet:
     def __init__(
         self, path: Path, wanted: Mapping[str, Sequence[str]], required: Collection[str], encoding: str | None = None
     ) -> None:
         """`wanted` gives the headings that each field may have, best first. The header is the row that has them."""
         self.path, self._encoding = path, encoding
+        check_not_workbook(path)
         with self._open() as file:
             top = list(enumerate(islice(file, _TITLE_LINES), 1))
         rows = [(n, mark, next(csv.reader([text], delimiter=mark), [])) for n, text in top for mark in _SEPARATORS]
@@ -50,14 +61,20 @@ class Sheet:
         )
         self._start, self._separator, cells = best
         self.headings, self.columns = [cell.strip() for cell in cells], columns(cells)
+        while self.headings and not self.headings[-1]:
+            self.headings.pop()
         if lacking := [field for field in required if field not in self.columns]:
             raise InvalidInput(
                 f"{path} has no column for {lacking[0]} (looked for: {', '.join(wanted[lacking[0]])}). "
                 f"Line {self._start} has: {', '.join(self.headings)[:300]}."
             )
-        for place in self.columns.values():
-            if list(map(plain, cells)).count(plain(cells[place])) > 1:
-                raise InvalidInput(f"{path} has two columns named {self.headings[place]!r}. Rename one.")
+        self.check_unique(self.columns.values())
+
+    def check_unique(self, places: Iterable[int]) -> None:
+        names = list(map(plain, self.headings))
+        for place in places:
+            if names.count(names[place]) > 1:
+                raise InvalidInput(f"{self.path} has two columns named {self.headings[place]!r}. Rename one.")
 
     def __iter__(self) -> Iterator[Line]:
         width, number = len(self.headings), self._start + 1
@@ -67,7 +84,7 @@ class Sheet:
             try:
                 for row in reader:
                     cells = [cell.strip() for cell in row]
-                    if any(cells) and cells != self.headings:
+                    if any(cells) and cells[:width] != self.headings:
                         yield Line(number, cells + [""] * (width - len(cells)), any(cells[width:]))
                     number = self._start + reader.line_num + 1
             except csv.Error as error:
@@ -79,9 +96,9 @@ class Sheet:
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
         try:
-            with self.path.open("rb") as file:
+            with open_bytes(self.path) as file:
                 yield TextIOWrapper(file, self._encoding or json.detect_encoding(file.peek(4)))
-        except OSError as error:
-            raise InvalidInput(f"Cannot read {self.path}: {error.strerror}.") from None
+        except (OSError, EOFError) as error:
+            raise InvalidInput(f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}.") from None
         except (UnicodeError, LookupError):
             raise InvalidInput(f"{self.path} is not {self._encoding or 'UTF-8'} text. Save it as CSV UTF-8.") from None

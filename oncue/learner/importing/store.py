@@ -34,7 +34,7 @@ def store(
             batch, size = {}, 0
         stored = log.read(name)
         old = [event for event in stored if isinstance(event, Posted)]
-        if clash := _clash(old, new):
+        if clash := _clash(old, new) or (replace and len(new) < len(old) and "a longer conversation"):
             if not all(isinstance(event, Posted | Scored) for event in stored):
                 complain(f"{place}: {name!r} is the id of a served conversation; give this one another id")
                 continue

@@ -80,7 +80,11 @@ def join(tmp_path, catalog):
         {"change": dated("%m/%d/%y %I:%M %p")},
         {"change": dated("%d.%m.%Y, %H:%M:%S")},
         {"change": dated("%a, %d %b %Y %H:%M")},
-        {"encoding": "cp1252", "top": "Café\n", "mapping": {"encoding": "cp1252"}},
+        {
+            "encoding": "cp1252",
+            "top": "Café\n",
+            "mapping": {file: {"encoding": "cp1252"} for file in ("messages", "actions")},
+        },
     ],
 )
 def test_however_it_was_saved_the_result_is_the_same(join, how):
@@ -100,7 +104,10 @@ def test_a_mapping_names_columns_roles_tools_and_the_zone(join):
         ["1", "03/04/2027 10:00", "Kunde", "Hi"],
         ["1", "03/04/2027 10:05", "Kim", "Ok"],
     ]
-    actions = [["Fall", "Zeit", "Was", "Wert"], ["1", "2027-04-03T08:02:00Z", "Erstattung", "1.234"]]
+    actions = [
+        ["Fall", "Zeit", "Was", "Wert", "order id"],
+        ["1.0", "2027-04-03T08:02:00Z", "Erstattung", "1.234", "NULL"],
+    ]
     mapping = {
         "messages": {"conversation": "nr", "time": "Datum", "role": "Wer", "text": "Inhalt"},
         "actions": {"conversation": "Fall", "time": "Zeit", "tool": "Was", "arguments": {"amount": "Wert"}},
@@ -126,7 +133,6 @@ def test_date_and_time_may_be_two_columns_and_arguments_one(join):
         (["T1", "soon", "agent", "x"], "'soon' is not a date"),
         (["T1", "10:04", "agent", "x"], "is not a date"),
         (["T1", "2027-03-13 10:04 EST", "agent", "x"], "is not a date"),
-        (["T1", "03/04/2027 10:04", "agent", "x"], "set `dates: day-first`"),
         (["T1", "2027-03-13 10:04", "Kim", "x"], "the role 'Kim'"),
         (["T1", "2027-03-13 10:04", "agent", "x", "y"], "more cells than the header"),
     ],
@@ -164,3 +170,35 @@ def test_a_number_with_two_readings_follows_its_column():
     assert [Numbers([text])(text) for text in ("$1,234.50", "(12)", "1 234,5", "0.125")] == [1234.5, -12, 1234.5, 0.125]
     with pytest.raises(InvalidInput, match="two readings"):
         Numbers(["1,234", "7"])("1,234")
+
+
+def test_a_newest_first_export_keeps_the_order_within_a_minute(join):
+    said = [["T1", f"2027-03-13 10:0{minute}", "agent", text] for minute, text in zip("1000", "dcba", strict=True)]
+    assert join([MESSAGES[0], *said, ["Total rows: 4"]], ACTIONS[:1])[0] == {"T1": list("abcd")}
+
+
+def test_ids_that_differ_in_letter_case_stay_apart(join):
+    said = [[id, "2027-03-13 10:00", "agent", id] for id in ("5Ab", "5AB", "T1")]
+    gist = join([MESSAGES[0], *said], [ACTIONS[0], ["t1", *ACTIONS[1][1:]]])[0]
+    assert (gist["5Ab"], gist["5AB"], len(gist["T1"])) == (["5Ab"], ["5AB"], 3)
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"change": lambda cell: cell.replace("2027-03-13", "03/05/2027")}, "set `dates: day-first`"),
+        ({"change": dated("%y-%m-%d %H:%M")}, "may have the year first"),
+        ({"change": dated("%Y-%m-%d")}, "the same for all of a conversation's messages"),
+        ({"change": lambda cell: cell.replace("Amount", "Sum")}, "no column holds the amount of refund"),
+        ({"change": lambda cell: cell.replace("operator", "amount")}, "two columns named"),
+        ({"mapping": {"actions": {"arguments": {"amout": "Amount"}}}}, "'amout', which no tool"),
+    ],
+)
+def test_what_would_be_misread_throughout_stops_the_import(join, how, message):
+    with pytest.raises(InvalidInput, match=message):
+        join(**how)
+
+
+def test_an_id_that_a_spreadsheet_cut_short_is_refused(join):
+    join(change=lambda cell: cell.replace("T2", "2.15469E+14"), complain=(problems := []).append)
+    assert "cut digits off" in problems[0]

@@ -23,6 +23,12 @@ def sharegpt(*turns):
 DIALECTS = {
     "openai": {"messages": OPENAI},
     "bare": OPENAI,
+    "request_log": {"messages": OPENAI[:3], "response": {"choices": [{"message": OPENAI[3]}]}},
+    "args": [
+        OPENAI[0],
+        {"role": "assistant", "tool_calls": [{"id": "c1", "name": "refund", "args": ARGUMENTS}]},
+        *OPENAI[2:],
+    ],
     "function_call": {
         "messages": [
             OPENAI[0],
@@ -132,3 +138,23 @@ def test_a_cut_file_keeps_what_came_before_the_cut(read):
 def test_a_misnamed_file_says_what_to_do(read, name, message):
     with pytest.raises(InvalidInput, match=message):
         read(name, json.dumps([DIALECTS["openai"]], indent=1).encode())
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        agent([{"type": "mcp_tool_use", "name": "refund"}]),
+        agent([{"toolUse": {"name": "refund"}}]),
+        agent("<functioncall> {...}"),
+        agent("Sure") | {"toolCalls": [CALL]},
+        {"role": "model", "parts": [{"functionCall": CALL}]},
+    ],
+)
+def test_a_call_in_an_unknown_form_is_refused_and_not_learned_as_silence(read, message):
+    assert not read("a.json", json.dumps([user("Hi"), message]).encode(), (problems := []).append)
+    assert len(problems) == 1 and "messages.1: " in problems[0] and "not read" in problems[0]
+
+
+def test_a_split_that_cannot_apply_is_refused(read):
+    with pytest.raises(InvalidInput, match="no split 'test'"):
+        read("a.json", json.dumps([DIALECTS["openai"]]).encode(), split="test")

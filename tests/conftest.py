@@ -1,7 +1,9 @@
 import json
-import os
 from contextlib import ExitStack
 
+import oncue  # noqa: F401 - first, so that it switches telemetry off
+
+# isort: split
 import pytest
 import torch
 from fastapi.testclient import TestClient
@@ -28,7 +30,6 @@ from tests.judge import running_judge
 from tests.processes import KEY
 from tests.scripted import ScriptedEngine
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli import annotating, importing, keys, learning, tools
+from oncue.cli import annotating, importing, keys, learning, reactions, tools
 from oncue.cli.options import DEFAULT_CONFIG, Config
 from oncue.core.access import Caller, Role
 from oncue.core.errors import OncueError
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.add_typer(importing.app)
 app.add_typer(annotating.app)
 app.add_typer(learning.app)
+app.add_typer(reactions.app)
 app.add_typer(keys.app, name="keys")
 app.add_typer(tools.app, name="tools")
 
@@ -102,7 +103,6 @@ def demo(
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     logging.basicConfig(format="%(levelname)s:     %(message)s")
     logging.getLogger("oncue").setLevel(logging.INFO)
     try:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -16,6 +16,8 @@ from oncue.core.facts import Fact
 from oncue.core.settings import JudgeSettings
 
 Answer = TypeVar("Answer", bound=BaseModel)
+Item = TypeVar("Item")
+Found = TypeVar("Found")
 
 _RETRIES = 3  # the client waits for as long as a 429 asks
 _MOST_FAILURES_IN_A_ROW = 20
@@ -44,6 +46,17 @@ class Judge:
         self.settings, self._model = settings, ChatModel(settings, _RETRIES)
         self._places = asyncio.Semaphore(settings.concurrency)
         self._next_start, self._failures = 0.0, 0
+
+    async def each(self, work: Callable[[Item], Awaitable[Found]], items: Iterable[Item]) -> list[Found]:
+        """The results in order. Only as many questions are prepared as can be asked at once."""
+        queue, found = enumerate(items), {}
+
+        async def worker() -> None:
+            for number, item in queue:
+                found[number] = await work(item)
+
+        await asyncio.gather(*(worker() for _ in range(self.settings.concurrency)))
+        return [found[number] for number in range(len(found))]
 
     async def ask(self, instructions: str, lines: Iterable[Any], kind: type[Answer], context: Any = None) -> Answer:
         """`context` is for the answer's validators. Raises `Unavailable` once the model fails every time."""

@@ -1,6 +1,5 @@
 """A chat model's rating, from 1 to 5, of how proactive a policy was in each conversation."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -25,17 +24,14 @@ class _Rating(BaseModel):
 
 async def rate(judge: Judge, conversations: Sequence[Sequence[Fact]], traces: Sequence[Trace]) -> list[int | None]:
     """None where the judge gave no usable answer."""
-    ratings: list[int | None] = [None] * len(traces)
-    queue = enumerate(zip(conversations, traces, strict=True))
 
-    async def work() -> None:
-        for number, (facts, trace) in queue:
-            lines = (
-                line | {"ready": [u._asdict() for u in step.ready], "pending": [u._asdict() for u in step.pending]}
-                for line, step in zip(numbered(facts), trace, strict=True)
-            )
-            with suppress(BadAnswer):
-                ratings[number] = (await judge.ask(_INSTRUCTIONS, lines, _Rating)).rating
+    async def rate_one(number: int) -> int | None:
+        lines = (
+            line | {"ready": [u._asdict() for u in step.ready], "pending": [u._asdict() for u in step.pending]}
+            for line, step in zip(numbered(conversations[number]), traces[number], strict=True)
+        )
+        with suppress(BadAnswer):
+            return (await judge.ask(_INSTRUCTIONS, lines, _Rating)).rating
+        return None
 
-    await asyncio.gather(*(work() for _ in range(judge.settings.concurrency)))
-    return ratings
+    return await judge.each(rate_one, range(len(traces)))

@@ -54,11 +54,7 @@ class Ruler:
     def score(self, rubric: str, groups: Sequence[tuple[Turn, Sequence[Decision]]]) -> list[list[float]]:
         """A group whose judgement failed is all NaN."""
         instructions = f"{rubric}\n\nTools: {json.dumps(tool_lines(self._tools))}"
-
-        async def every() -> list[list[float]]:
-            return await asyncio.gather(*(self._group(instructions, *group) for group in groups))
-
-        return self._runner.run(every())
+        return self._runner.run(self._judge.each(lambda group: self._group(instructions, *group), groups))
 
     def close(self) -> None:
         self._runner.close()

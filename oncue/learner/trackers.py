@@ -11,13 +11,9 @@ from accelerate import Accelerator
 from oncue.core.errors import InvalidInput
 from oncue.core.settings import LearnSettings
 
-_NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
-
 
 @contextmanager
 def tracked(settings: LearnSettings, folder: Path, run: str) -> Iterator[Accelerator]:
-    for name, value in _NO_TELEMETRY.items():
-        os.environ.setdefault(name, value)
     for tracker in settings.trackers:
         if not find_spec(tracker):  # accelerate would skip it without a word
             raise InvalidInput(f"learn.trackers names {tracker}, which is not installed. Run `pip install {tracker}`.")

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Self
 
 from filelock import FileLock, Timeout
@@ -41,7 +42,7 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
     """Label those that this model has not labelled at their present length. Returns how many, and each failure."""
     judge, tools = Judge(project.settings.judge, "The oracle"), project.catalog
     instructions = f"{_INSTRUCTIONS}\n\nTools: {json.dumps(tool_lines(tools))}"
-    queue, asked, failures = enumerate(ids, 1), [], {}
+    finished, asked, failures = count(1), [], {}
 
     async def label(id: str) -> None:
         if not (facts := stored_facts(project.log, id)):
@@ -56,20 +57,16 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
             project.annotations.put(id, "oracle", labels.model_dump_json())
         asked.append(id)
 
-    async def work() -> None:
-        for number, id in queue:
-            try:
-                await label(id)
-            except BadAnswer as error:
-                failures[id] = str(error)
-            advance(number)
-
-    async def everyone() -> None:
-        await asyncio.gather(*(work() for _ in range(judge.settings.concurrency)))
+    async def attempt(id: str) -> None:
+        try:
+            await label(id)
+        except BadAnswer as error:
+            failures[id] = str(error)
+        advance(next(finished))
 
     try:
         with FileLock(project.state / "annotate.lock", timeout=0):
-            asyncio.run(everyone())
+            asyncio.run(judge.each(attempt, ids))
     except Timeout:
         raise Conflict("Another `oncue annotate --oracle` is running in this project.") from None
     return len(asked), failures

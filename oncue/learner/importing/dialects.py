@@ -40,10 +40,12 @@ def transcript_of(record: Any, catalog: Catalog) -> Transcript:
     if not isinstance(record, dict):
         raise InvalidInput('a conversation must be an object, such as {"messages": [...]}')
     record = {key: value for key, value in _any_case(record).items() if value not in ("", None)}
+    group = given if type(given := record.get("group")) in (str, int) else None
     fields = {
         "id": _first(record, "id", "conversation_id", "convo_id"),
         "started_at": _moment(record.get("started_at")),
-        "customer": record.get("customer", group if isinstance(group := record.get("group"), str | int) else None),
+        "customer": record.get("customer", group),
+        "group": group,
         "outcome": _outcome(record.get("outcome")),
     }
     turns = _abcd(record, catalog) if "original" in record and "messages" not in record else _first(record, *_TURNS)

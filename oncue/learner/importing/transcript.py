@@ -20,6 +20,7 @@ class Transcript(BaseModel):
     messages: list[Message] = Field(min_length=1)
     started_at: Moment | None = None
     customer: Name | None = None
+    group: Name | None = Field(None, exclude=True)  # the task of which this is one run
     outcome: float | None = Field(None, exclude=True)
     times: list[Moment] = Field([], exclude=True)  # of each message, where the file has them
 

@@ -1,0 +1,76 @@
+"""`oncue reactions`."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oncue.cli.options import DEFAULT_CONFIG, Config, Problems
+from oncue.core.errors import InvalidInput
+
+app = typer.Typer()
+
+
+@app.command()
+def reactions(
+    file: Annotated[Path, typer.Argument(help="Conversations, as for `import`. Runs of one task share a `group`.")],
+    output: Annotated[Path | None, typer.Option(help="Write each segment's reaction and credit as JSON Lines.")] = None,
+    weight: Annotated[float, typer.Option(help="λ: of the reaction, against the outcome.")] = 0.5,
+    judge: Annotated[bool, typer.Option("--judge", help="Ask the project's judge, not the local reader.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Read how users reacted to each of the agent's segments, and the FACA credit that this gives."""
+    from oncue.agent.reactions import NO_REACTION, Reaction, Reader, segments
+    from oncue.cli.display import progress, show_figures
+    from oncue.core.graph import fold
+    from oncue.learner import faca
+    from oncue.learner.importing.files import read_rows
+
+    if output and output.resolve() == file.resolve():
+        raise InvalidInput("--output would overwrite the conversations.")
+    bad = Problems()
+    rows = [row.transcript for row in read_rows(file, bad)]
+    if bad.count or not rows:
+        raise InvalidInput(f"{file} has {f'{bad.count} bad rows' if bad.count else 'no conversations'}.")
+    parts = [list(segments(fold("", row.events()).facts)) for row in rows]
+    flat = [segment for part in parts for segment in part]
+    found: list[Reaction | None] = []
+    if judge:
+        import asyncio
+
+        from oncue.learner.judge import Judge
+        from oncue.learner.judged_reactions import ask_judge
+        from oncue.storage.project import Project
+
+        found = asyncio.run(ask_judge(Judge(Project(config).settings.judge, "--judge"), flat))
+    else:
+        reader = Reader()
+        with progress() as report:
+            for segment in flat:
+                found.append(reader(segment.said, segment.answer))
+                report("Reading", len(found) / len(flat), "")
+
+    queue, members = iter(found), defaultdict(list)
+    rollouts = [
+        faca.Rollout(r.outcome, [next(queue) or NO_REACTION for _ in p]) for r, p in zip(rows, parts, strict=True)
+    ]
+    for number, row in enumerate(rows):
+        members[row.group or number].append(number)
+    groups = [[rollouts[number] for number in numbers] for numbers in members.values()]
+    if output:
+        with output.open("w", encoding="utf-8") as lines:
+            for numbers, group in zip(members.values(), groups, strict=True):
+                for number, rollout, credits in zip(numbers, group, faca.credit(group), strict=True):
+                    listed = [
+                        reaction._asdict() | {"advantage": credit.advantage(weight)}
+                        for reaction, credit in zip(rollout.reactions, credits, strict=True)
+                    ]
+                    print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
+    figures = {"conversations": len(rows), **faca.telemetry(groups, weight), "failed": found.count(None)}
+    if as_json:
+        print(json.dumps(figures))
+    else:
+        show_figures(figures)

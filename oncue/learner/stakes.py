@@ -38,11 +38,14 @@ def stakes(chances: Floats, spoken: Sequence[int], called: Sequence[Sequence[int
     """Turns x tools, as `chances` is. `spoken` counts the messages up to each turn; `called` lists its calls' tools."""
     turns, tools = chances.shape
     values, gains = np.zeros((turns + 1, tools), np.float32), np.zeros_like(chances)
+    stale = np.zeros_like(values)  # the value with a suggestion that is too old, and stays for as long as it is due
     next_call, clock, every = np.full(tools, turns), np.array([*spoken, 0]), np.arange(tools)
     for turn in reversed(range(turns)):
         lapses = bisect_right(spoken, spoken[turn] + HORIZON)
         timely = 1 + _LEAD * (clock[next_call] - spoken[turn]) + values[next_call, every]
-        gains[turn] = np.where(next_call < lapses, timely, values[lapses] - _FALSE_ALARM) - values[turn + 1]
+        gains[turn] = np.where(next_call < lapses, timely, stale[lapses] - _FALSE_ALARM) - values[turn + 1]
         values[turn] = values[turn + 1] + chances[turn] * gains[turn]
-        next_call[list(called[turn])] = turn
+        stale[turn] = chances[turn] * stale[turn + 1] + (1 - chances[turn]) * values[turn + 1]
+        made = list(called[turn])
+        next_call[made], stale[turn, made] = turn, values[turn, made]
     return gains

@@ -65,6 +65,10 @@ def test_stakes_equal_the_mean_over_every_possible_trajectory():
                 timely = at < call and spoken[call] - spoken[at] <= 3
                 total += 1 + 0.05 * (spoken[call] - spoken[at]) if timely else -0.65
                 free_at = call if timely else sum(count <= spoken[at] + 3 for count in spoken)
+                while free_at < len(spoken) and free_at != call and not timely:  # it goes only once it is not due
+                    free_at += 1
+                    if not fires[free_at - 1]:
+                        break
         return total
 
     found = stakes(chances, spoken, [[0] * (at == call) for at in range(len(spoken))])

@@ -1,6 +1,6 @@
 """Turns trained per second: Oncue's GRPO against TRL's GRPOTrainer, with the same model, turns, LoRA and G = 8.
 
-Ours is the default second stage, with sampled arguments and the supervised anchor, from a short warm start. TRL gets
+Ours is otherwise the default second stage, with sampled arguments and the supervised anchor, from a short warm start. TRL gets
 the same compact prompts, and writes only two tokens for each decision, with no arguments, which is in its favour.
 """
 
@@ -36,7 +36,7 @@ from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.tools.catalog import read_tools
 
-SETTINGS = LearnSettings()
+SETTINGS = LearnSettings(grpo={"group": 8})
 
 
 def ours(student, curriculum, folder):

@@ -8,6 +8,7 @@ import argparse
 import json
 import sys
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,15 +29,15 @@ from oncue.learner.warm_start import WarmStart
 from oncue.storage.project import Project
 
 BLEND = {"timing": 1, "consistency": 1}
+arm = partial(GrpoSettings, group=8, scale=True, supervised=0.25)
 ARMS = {
     "supervised": None,
     "default": GrpoSettings(),
-    "timing": GrpoSettings(rewards={"timing": 1}, scale=True),
-    "consistency": GrpoSettings(rewards={"consistency": 1}, scale=True),
-    "blended": GrpoSettings(rewards=BLEND, scale=True),
-    # With no judge to hand, consistency takes RULER's place.
-    "stage-aware": GrpoSettings(rewards={"timing": 1}, late_rewards={"consistency": 1}, scale=True),
-    "trajectory": GrpoSettings(rewards=BLEND, level="trajectory", scale=True),
+    "timing": arm(rewards={"timing": 1}),
+    "consistency": arm(rewards={"consistency": 1}),
+    "blended": arm(rewards=BLEND),
+    "stage-aware": arm(rewards={"timing": 1}, late_rewards={"consistency": 1}),  # with no judge, in RULER's place
+    "trajectory": arm(rewards=BLEND, level="trajectory"),
 }
 
 

@@ -165,8 +165,8 @@ class GrpoSettings(Section):
     epochs: float = Field(0.5, ge=0)
     max_minutes: float = Field(20, gt=0)
     learning_rate: float = Field(1e-4, gt=0)
-    group: int = Field(8, ge=2)
-    rewards: dict[str, FiniteFloat] = Field({"payoff": 1, "consistency": 0.25}, min_length=1)
+    group: int = Field(32, ge=2)
+    rewards: dict[str, FiniteFloat] = Field({"payoff": 1, "timing": 0.25, "consistency": 0.25}, min_length=1)
     late_rewards: dict[str, FiniteFloat] = {}
     late_share: float = Field(0.3, ge=0, le=1)
     level: Literal["turn", "trajectory"] = "turn"
@@ -174,7 +174,7 @@ class GrpoSettings(Section):
     clip: float = Field(0.2, gt=0)
     kl: float = Field(0, ge=0)
     updates: int = Field(1, ge=1)
-    supervised: float = Field(0.25, ge=0)
+    supervised: float = Field(1, ge=0)
 
 
 class LearnSettings(Section):

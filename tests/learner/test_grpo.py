@@ -62,7 +62,7 @@ def warm(student, warm_values):
 
 
 def grpo(student, curriculum, folder, **settings):
-    settings = GrpoSettings(**{"supervised": 0, **settings})
+    settings = GrpoSettings(**{"supervised": 0, "group": 8, **settings})
     return TurnGrpo(student, curriculum, settings, Blend(settings, folder, None))
 
 

@@ -1,7 +1,7 @@
 """Turns trained per second: Oncue's GRPO against TRL's GRPOTrainer, with the same model, turns, LoRA and G = 8.
 
-Ours is otherwise the default second stage, with sampled arguments and the supervised anchor, from a short warm start. TRL gets
-the same compact prompts, and writes only two tokens for each decision, with no arguments, which is in its favour.
+Ours is otherwise the default second stage, with sampled arguments and the supervised anchor, from a short warm start.
+TRL gets the same compact prompts, and writes only two tokens for each decision, which is in its favour.
 """
 
 import argparse

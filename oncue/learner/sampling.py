@@ -21,8 +21,8 @@ _OTHER = "\N{REPLACEMENT CHARACTER}"
 def sample_along_references(episode: Episode, ready: Ready, student: Student, output: Output, lexicon: Lexicon) -> None:
     """With no generation, for rewards that ask only whether a value is the reference's.
 
-    The training pass has read the reference. A member samples along it, and once it draws another token its value counts
-    as wrong, so that token ends it. Where there is no reference, arguments cannot change the reward.
+    The training pass has read the reference. A member samples along it, and once it draws another token its value
+    counts as wrong, so that token ends it. Where there is no reference, arguments cannot change the reward.
     """
     found = {}
     for turn, tool in ready:

@@ -36,7 +36,7 @@ def import_(
     if actions and len(files) > 1:
         raise InvalidInput("--actions goes with one CSV of messages.")
     if missing := [file for file in files if not file.exists()]:
-        raise InvalidInput(f"There is no file {missing[0]}.")
+        raise InvalidInput(f"Cannot read {missing[0]}: No such file or directory.")
     project, tally, bad = Project(config), Tally(), Problems()
     inferred = [source.inferred for source in project.settings.tools if isinstance(source, InferredSource)]
     catalog = {} if inferred else project.catalog  # a file must read the same, whatever was imported before it

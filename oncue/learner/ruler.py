@@ -63,8 +63,8 @@ class Ruler:
         texts = [json.dumps([proposal._asdict() for proposal in one], sort_keys=True) for one in decisions]
         if len(distinct := sorted(set(texts))) == 1:
             return [0.0] * len(texts)
-        prefix, endpoint = _latest(transcript(turn.history)), self._judge.settings
-        question = json.dumps([endpoint.base_url, endpoint.model, instructions, prefix, distinct])
+        prefix = _latest(transcript(turn.history))
+        question = json.dumps([self._judge.settings.model, instructions, prefix, distinct])
         key = hashlib.sha256(question.encode()).hexdigest()
         Random(key).shuffle(distinct)  # judges favour some positions
         if (scores := self._cache.get(key)) is None:

@@ -114,7 +114,7 @@ class Prompt:
         self.evidence = Evidence()
         self.tokens = [renderer.format.start]
         self._rendered: list[list[int]] = []
-        self.ends: list[tuple[list[int], int]] = []  # by fact: its page, and where it ends there
+        self._ends: list[tuple[list[int], int]] = []  # by fact: its page, and where it ends there
 
     def __len__(self) -> int:
         """How many facts it holds."""
@@ -127,13 +127,13 @@ class Prompt:
             self._turn_page()
         self.tokens += tokens
         self._rendered.append(tokens)
-        self.ends.append((self.tokens, len(self.tokens)))
+        self._ends.append((self.tokens, len(self.tokens)))
         self.evidence.add(fact)
         return len(self.tokens) - len(tokens)
 
     def through(self, index: int) -> list[int]:
         """The prompt as it was just after the fact with this index."""
-        page, end = self.ends[index]
+        page, end = self._ends[index]
         return page[:end]
 
     def _turn_page(self) -> None:

@@ -1,7 +1,9 @@
 """What happened in a conversation, as opposed to what a policy made of it. Prompts are built from these alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
 from typing import Literal
 
 from oncue.core.messages import Arguments
@@ -47,6 +49,10 @@ CallKey = tuple[str, tuple[tuple[str, str], ...]]
 
 def from_user(fact: Fact) -> bool:
     return isinstance(fact, Speech) and fact.role == "user"
+
+
+def by_step(facts: Sequence[Fact]) -> list[list[Fact]]:
+    return [list(step) for _, step in groupby(facts, lambda fact: fact.step)]
 
 
 def call_key(tool: str, arguments: Arguments) -> CallKey:

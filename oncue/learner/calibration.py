@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from oncue.agent.embedded.network import Network
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, Timing, margins
-from oncue.core.facts import HORIZON, Call, Fact
+from oncue.core.facts import HORIZON, Call, Fact, by_step
 from oncue.learner.examples import Lesson
 from oncue.learner.referee import Score, Step, Use, same_tool, score, total
 from oncue.learner.student import hidden_states, label_logits
@@ -87,8 +86,7 @@ def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence
 def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -> Iterator[Step]:
     """The timing rule alone, on scores that are already known: no arguments are written."""
     standing: dict[str, tuple[Open, int]] = {}
-    steps = (list(facts) for _, facts in groupby(observed.facts, lambda fact: fact.step))
-    for facts, rows in zip(steps, calibration.chances(observed.scores), strict=True):
+    for facts, rows in zip(by_step(observed.facts), calibration.chances(observed.scores), strict=True):
         logged = [Use(fact.tool, {}) for fact in facts if isinstance(fact, Call)]
         before = {tool: state for tool, state in standing.items() if Use(tool, {}) not in logged}
         standing, spoken = {}, facts[-1].spoken

@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from oncue.agent.chat import ChatModel
 from oncue.agent.prompted import fact_line
 from oncue.core.errors import InvalidInput, Unavailable, explain
-from oncue.core.facts import Fact
+from oncue.core.facts import Fact, by_step
 from oncue.core.settings import JudgeSettings
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -33,8 +32,7 @@ class BadAnswer(Exception):
 
 def numbered(facts: Sequence[Fact]) -> list[dict[str, Any]]:
     """A whole conversation, with a line for each turn."""
-    steps = enumerate(groupby(facts, lambda fact: fact.step), 1)
-    return [{"turn": number, "events": list(map(fact_line, step))} for number, (_, step) in steps]
+    return [{"turn": number, "events": list(map(fact_line, step))} for number, step in enumerate(by_step(facts), 1)]
 
 
 class Judge:

@@ -6,13 +6,13 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from oncue.core.errors import InvalidInput
-from oncue.core.facts import Call, Fact, Result, Speech
+from oncue.core.facts import Call, Fact, Result, Speech, by_step
 from oncue.learner.annotation.audit import share
 from oncue.learner.annotation.survey import labelled
 from oncue.learner.importing.sheets import Sheet, plain
@@ -37,7 +37,7 @@ def export(project: Project, ids: Sequence[str], source: str, path: Path, size: 
         rows.writerow(_COLUMNS)
         for id, facts, labels in sample:
             stamp = f"{source} {_fingerprint(facts, labels)}"
-            for turn, (step, statuses) in enumerate(zip(_steps(facts), labels.statuses(), strict=False), 1):
+            for turn, (step, statuses) in enumerate(zip(by_step(facts), labels.statuses(), strict=False), 1):
                 speaker = step[0].role if isinstance(step[0], Speech) else "action"
                 named = ("; ".join(tool for tool in statuses if statuses[tool] == status) for status in _STATUSES)
                 cells = map(_as_text, [" ".join(map(_shown, step))[:_CELL_CHARACTERS], *named])
@@ -83,12 +83,8 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
     }
 
 
-def _steps(facts: Sequence[Fact]) -> list[list[Fact]]:
-    return [list(step) for _, step in groupby(facts, lambda fact: fact.step)]
-
-
 def _called(facts: Sequence[Fact]) -> list[set[str]]:
-    return [{fact.tool for fact in step if isinstance(fact, Call)} for step in _steps(facts)]
+    return [{fact.tool for fact in step if isinstance(fact, Call)} for step in by_step(facts)]
 
 
 def _fingerprint(facts: Sequence[Fact], labels: Labels) -> str:

@@ -18,7 +18,7 @@ from oncue.learner.slips import mistyped
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 COMMON_TOKENS = 8000  # the vocabulary is roughly in order of frequency
-EPOCHS, BATCH, RATE = 3, 32, 1.2e-4
+EPOCHS, BATCH, RATE = 5, 32, 1.2e-4
 
 
 class Classifier(torch.nn.Module):

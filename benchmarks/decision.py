@@ -27,12 +27,12 @@ from oncue.agent.evidence import Evidence
 from oncue.agent.manifest import Manifest
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.timing import Timing
+from oncue.agent.windows import Window, find_windows, step_ends
 from oncue.core.events import Posted
 from oncue.core.graph import fold
+from oncue.core.referee import Step, Use, same_tool, score, total
 from oncue.learner.importing.files import read_rows
-from oncue.learner.referee import Step, Use, same_tool, score, total
 from oncue.learner.replay import turns
-from oncue.learner.windows import Window, find_windows, step_ends
 from oncue.storage.project import Project
 
 ONCUE = [sys.executable, "-m", "oncue"]

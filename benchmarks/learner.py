@@ -18,7 +18,6 @@ from tempfile import TemporaryDirectory
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read on import
 
 import torch
-from accelerate import Accelerator
 from datasets import Dataset
 from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
@@ -27,10 +26,12 @@ from oncue.agent.embedded.network import load_network
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings, ModelSettings
 from oncue.learner.blend import Blend
+from oncue.learner.cases import Case
 from oncue.learner.curriculum import Curriculum
 from oncue.learner.examples import Lesson
 from oncue.learner.importing.files import read_rows
 from oncue.learner.student import Student
+from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
 from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
@@ -41,13 +42,11 @@ SETTINGS = LearnSettings(grpo={"group": 8})
 
 def ours(student, curriculum, folder):
     """Turns a second over one epoch."""
-    grpo, count, accelerator = SETTINGS.grpo, len(curriculum), Accelerator(device_placement=False)
+    grpo, count, team = SETTINGS.grpo, len(curriculum), Team(ModelSettings())
     stage = Stage("warm_start", count, 1, 60, SETTINGS.learning_rate)
-    list(Trainer(student, WarmStart(student, curriculum), stage, SETTINGS, folder, accelerator).run())
+    list(Trainer(student, WarmStart(student, curriculum), stage, SETTINGS, folder, team).run())
     objective = TurnGrpo(student, curriculum, grpo, Blend(grpo, folder, None))
-    trainer = Trainer(
-        student, objective, Stage("grpo", count, 1, 60, grpo.learning_rate), SETTINGS, folder, accelerator
-    )
+    trainer = Trainer(student, objective, Stage("grpo", count, 1, 60, grpo.learning_rate), SETTINGS, folder, team)
     started = time.perf_counter()
     list(trainer.run())
     return trainer.totals["groups"] / (time.perf_counter() - started)
@@ -95,13 +94,13 @@ def main():
     parser.add_argument("--stock-turns", type=int, default=12, help="of their turns, spread evenly by length, for TRL")
     options = parser.parse_args()
     rows = islice(read_rows(options.data / "train.jsonl", sys.exit), options.conversations)
-    conversations = [fold("", row.transcript.events()).facts for row in rows]
+    conversations = [Case(fold("", row.transcript.events()).facts) for row in rows]
     catalog = {tool.name: tool for tool in read_tools(options.data / "tools.json")}
     network = load_network(ModelSettings())
-    curriculum = Curriculum(conversations, catalog, network, SETTINGS.context_tokens)
+    curriculum = Curriculum(conversations, catalog, network, SETTINGS)
     student, renderer = Student(network, curriculum, SETTINGS), curriculum.renderer
 
-    pages = [page for facts in conversations for page in Lesson(renderer, facts).examples]
+    pages = [page for case in conversations for page in Lesson(renderer, case).examples]
     turns = sorted((page.tokens[: probe.index + 1] for page in pages for probe in page.probes), key=len)
     sample = [turns[int((place + 0.5) * len(turns) / options.stock_turns)] for place in range(options.stock_turns)]
     Random(0).shuffle(sample)

@@ -13,17 +13,17 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from accelerate import Accelerator
-
 from oncue.cli.display import progress
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
 from oncue.learner.evaluation import evaluate
+from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
 from oncue.learner.plan import Plan
+from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
-from oncue.learner.training import enrol, finish
+from oncue.learner.training import Course, enrol, finish
 from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.storage.project import Project
@@ -41,13 +41,13 @@ ARMS = {
 }
 
 
-def run_arm(project, plan, folder, name, minutes, report):
+def run_arm(project, course, held_out, folder, name, minutes, report):
     """Returns the version of its adapter. The warm start is trained once, and then read from its checkpoint."""
-    (student, curriculum), settings, grpo = enrol(project, plan), plan.settings, ARMS[name]
+    (student, curriculum), settings, grpo = enrol(project, course), course.plan.settings, ARMS[name]
 
     def train(objective, folder, *budget):
-        stage, accelerator = Stage(budget[0], len(curriculum), *budget[1:]), Accelerator(device_placement=False)
-        trainer = Trainer(student, objective, stage, settings, folder, accelerator, time.process_time)
+        stage, team = Stage(budget[0], len(curriculum), *budget[1:]), Team(project.settings.model)
+        trainer = Trainer(student, objective, stage, settings, folder, team, clock=time.process_time)
         for _ in trainer.run():
             report(f"{name}: {stage.name}", trainer.done, f"{trainer.visits} conversations")
 
@@ -57,7 +57,9 @@ def run_arm(project, plan, folder, name, minutes, report):
     objective = TurnGrpo(student, curriculum, grpo, Blend(grpo, folder, None)) if grpo else supervised
     # Under one name, every arm meets the same conversations in the same order.
     train(objective, folder / name, "second", float("inf"), minutes, settings.grpo.learning_rate)
-    return project.adapters.publish(finish(project, plan, student, curriculum.renderer, {}, folder / "draft", report))
+    return project.adapters.publish(
+        finish(project, course.plan, student, curriculum.renderer, {}, held_out, folder / "draft", report)
+    )
 
 
 def compare(options, folder):
@@ -66,10 +68,12 @@ def compare(options, folder):
     rows = islice(read_rows(options.data / "train.jsonl", sys.exit), options.conversations)
     store(rows, project.log, project.catalog, sys.exit, Tally())
     logs = [row.transcript.events() for row in islice(read_rows(options.data / "valid.jsonl", sys.exit), options.valid)]
-    plan = Plan.draw_up(project)
-    plan.splits["calibration"] |= plan.splits["gate"]  # nothing is promoted here, and a subset's splits are small
+    course = Course(Plan.draw_up(project, experience := Experience(project)), experience.cases("train"))
+    held_out = experience.cases("calibration") + experience.cases(
+        "gate"
+    )  # nothing is promoted here, and a subset's splits are small
     with progress() as report:
-        versions = [run_arm(project, plan, folder, name, options.minutes, report) for name in options.arms]
+        versions = [run_arm(project, course, held_out, folder, name, options.minutes, report) for name in options.arms]
         results = evaluate(project, versions, logs, report)
     return {
         name: {key: result[key] for key in ("metrics", "difference") if key in result}

@@ -9,10 +9,11 @@ import httpx2
 
 from oncue.core import errors
 from oncue.core.actions import Action
+from oncue.core.events import Cause
 from oncue.core.messages import Arguments
 from oncue.runtime.state import FullState, State
 
-_ERRORS = {status: kind for kind, status in errors.STATUSES.items()} | {401: errors.Forbidden}
+_ERRORS = {status: kind for kind, status in errors.STATUSES.items()} | {401: errors.Forbidden, 429: errors.Unavailable}
 
 
 class Client:
@@ -47,8 +48,16 @@ class Client:
         body = {"revision": action.revision, "arguments": arguments}
         return self._change(_path(conversation, "actions", action.id, "approve"), body)
 
-    def reject(self, conversation: str, action: Action, reason: str | None = None) -> State:
-        return self._change(_path(conversation, "actions", action.id, "reject"), {"reason": reason})
+    def reject(
+        self, conversation: str, action: Action, reason: str | None = None, *, cause: Cause | None = None
+    ) -> State:
+        return self._change(_path(conversation, "actions", action.id, "reject"), {"reason": reason, "cause": cause})
+
+    def seen(self, conversation: str, action: Action) -> State:
+        return self._change(_path(conversation, "actions", action.id, "seen"), {})
+
+    def undo(self, conversation: str, action: Action) -> State:
+        return self._change(_path(conversation, "actions", action.id, "undo"), {})
 
     def settle(self, conversation: str, action: Action, status: Literal["done", "failed"], result: str = "") -> State:
         return self._change(_path(conversation, "actions", action.id, "settle"), {"status": status, "result": result})

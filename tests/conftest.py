@@ -15,7 +15,8 @@ from oncue.agent.embedded.network import load_network
 from oncue.agent.policy import Policy
 from oncue.agent.timing import Calibration
 from oncue.api.app import create_app
-from oncue.core.settings import ModelSettings
+from oncue.core.settings import LearnSettings, ModelSettings
+from oncue.learner.cases import Case
 from oncue.learner.curriculum import Curriculum
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
@@ -70,7 +71,7 @@ def tiny_network(tiny_model):
 @pytest.fixture(scope="session")
 def curriculum(catalog, tiny_network):
     conversations = [shop.graph_of(*shop.conversation(number)["messages"]).facts for number in range(60)]
-    return Curriculum(conversations, catalog, tiny_network(), context_tokens=512)
+    return Curriculum(list(map(Case, conversations)), catalog, tiny_network(), LearnSettings(context_tokens=512))
 
 
 @pytest.fixture(scope="session")

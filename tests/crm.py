@@ -96,7 +96,7 @@ class Obedient:
 
     version = "obedient"
 
-    async def decide(self, graph, tools):
+    async def decide(self, graph, tools, exploration=None):
         decision = Decision(Decided(policy=self.version))
         if asked := [fact.text for fact in graph.facts if from_user(fact) and fact.text.startswith("[")]:
             tool, arguments = json.loads(asked[-1])

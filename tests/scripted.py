@@ -22,7 +22,7 @@ class ScriptedEngine:
         """From now on this tool has this timing, and these are the texts of its values."""
         self.tool, self.timing, self.withdraw, self.values = tool, timing, withdraw, values
 
-    async def read(self, conversation, tokens, forms=()):
+    async def read(self, conversation, tokens, forms=(), seed=None):
         self.prompts.append(list(tokens))
         await asyncio.sleep(self.delay)
         if self.error:

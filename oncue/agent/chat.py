@@ -15,7 +15,7 @@ class ChatModel:
     def __init__(self, endpoint: Endpoint, retries: int = 0) -> None:
         self.name = endpoint.model
         # Never None, or the client would send OPENAI_API_KEY to whatever host is configured.
-        key = Secrets().expand({"key": endpoint.api_key})["key"] or "none"
+        key = Secrets().value(endpoint.api_key) or "none"
         self._client = AsyncOpenAI(base_url=endpoint.base_url, api_key=key, max_retries=retries, timeout=120)
 
     async def stream(self, messages: list[Any]) -> AsyncIterator[str]:

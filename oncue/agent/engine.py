@@ -6,6 +6,9 @@ from typing import Protocol
 
 from oncue.agent.readout import Floats
 
+ANY_LINE = r"start: / [^\n]+\n/"
+MAX_VALUE_TOKENS = 384
+
 
 @dataclass(frozen=True)
 class Field:
@@ -30,7 +33,10 @@ class Reading:
 
 
 class Engine(Protocol):
-    async def read(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = ()) -> Reading: ...
+    async def read(
+        self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = (), seed: int | None = None
+    ) -> Reading:
+        """Values are the likeliest that their grammars admit. With a seed they are sampled, at temperature 1."""
 
     def forget(self, conversation: str) -> None: ...
 

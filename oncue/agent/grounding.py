@@ -37,8 +37,12 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
         return _DERIVED
     if clock := CLOCK.fullmatch(str(leaf)):
         return _DERIVED if _hour_was_said(clock, evidence) else None
-    traced = all(map(evidence.find, _IDENTIFIER.findall(str(leaf))))
-    return _DERIVED if slot.habit.composed and traced else None
+    return _DERIVED if slot.habit.composed and is_traceable(str(leaf), evidence) else None
+
+
+def is_traceable(text: str, evidence: Evidence) -> bool:
+    """Whether every number and address in free text has come up in the conversation."""
+    return all(map(evidence.find, _IDENTIFIER.findall(text)))
 
 
 def _hour_was_said(clock: re.Match[str], evidence: Evidence) -> bool:

@@ -7,9 +7,16 @@ from pydantic import BaseModel, ValidationError
 
 from oncue.agent.prompt import Format
 from oncue.agent.timing import Calibration
-from oncue.core.errors import Unavailable, explain
+from oncue.core.errors import Damaged, explain
 
 _FILE = "oncue.json"
+
+
+class Fingerprint(BaseModel):
+    """How the adapter answered a made-up prompt in the learner."""
+
+    tokens: list[int]
+    logits: list[float]  # of the labels
 
 
 class Manifest(BaseModel):
@@ -19,7 +26,14 @@ class Manifest(BaseModel):
     catalog_hash: str
     format: Format
     calibration: Calibration
+    fingerprint: Fingerprint | None = None
+    parent: str | None = None  # the version from which training went on
     provenance: dict[str, Any] = {}
+
+    def model_name(self, configured: str) -> str:
+        """A model in a folder may have moved since training; its revision, a hash, says if it is the same."""
+        moved = Path(self.base_model).is_absolute() and not Path(self.base_model).exists()
+        return configured if moved else self.base_model
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
@@ -29,6 +43,6 @@ class Manifest(BaseModel):
         try:
             return cls.model_validate_json((folder / _FILE).read_bytes())
         except OSError as error:
-            raise Unavailable(f"Cannot read {folder / _FILE}: {error.strerror}.") from None
+            raise Damaged(f"Cannot read {folder / _FILE}: {error.strerror}.") from None
         except ValidationError as error:
-            raise Unavailable(f"{folder / _FILE} is damaged, or from a newer Oncue: {explain(error)}") from None
+            raise Damaged(f"{folder / _FILE} is damaged, or from a newer Oncue: {explain(error)}") from None

@@ -1,12 +1,15 @@
 """The trained policy: one forward pass says which actions stand, and only those have their arguments written."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 from oncue.agent.arguments import earlier_arguments, fill, form
 from oncue.agent.decision import CUT_VALUES, Candidate, Decision
-from oncue.agent.engine import Engine, Reading
+from oncue.agent.engine import ANY_LINE, Engine, Field, Form, Reading
+from oncue.agent.exploration import Exploration
+from oncue.agent.grounding import is_traceable
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Readout
 from oncue.agent.timing import Calibration, Chances, Open, withdrawal
@@ -17,6 +20,7 @@ from oncue.tools.catalog import Catalog
 
 _NEGLIGIBLE = 0.001
 _EARLIER_MESSAGES = 16
+_REPLY_WORDS = 12
 
 
 class Policy:
@@ -41,12 +45,20 @@ class Policy:
         trained = self._renderer.format.tools
         return [n for n, t in catalog.items() if n not in trained or t.input_schema != trained[n].input_schema]
 
-    async def decide(self, graph: Graph, tools: Catalog) -> Decision:
-        self._deciding += 1
-        try:
-            return await self._decide(graph, tools)
-        finally:
-            self._deciding -= 1
+    async def decide(self, graph: Graph, tools: Catalog, exploration: Exploration | None = None) -> Decision:
+        with self._busy():
+            return await self._decide(graph, tools, exploration)
+
+    async def reply(self, graph: Graph) -> str | None:
+        """None if it was not trained to reply, or what it wrote is cut or has a number that nobody gave."""
+        renderer = self._renderer
+        if renderer.format.replies is None:
+            return None
+        with self._busy():
+            prompt, line = await self._prompt(graph), Field([], ANY_LINE, renderer.usual_replies, _REPLY_WORDS)
+            ((tokens,),) = (await self._ask(graph, prompt, [Form(renderer.reply_header, [line])])).values
+        text = renderer.decode(tokens or []).strip()
+        return text if text and is_traceable(text, prompt.evidence) else None
 
     def forget(self, conversation: str) -> None:
         self.engine.forget(conversation)
@@ -57,13 +69,28 @@ class Policy:
             await asyncio.sleep(0.05)
         await asyncio.to_thread(self.engine.close)
 
-    async def _decide(self, graph: Graph, tools: Catalog) -> Decision:
-        if not graph.facts:
-            return Decision(Decided(policy=self.version))
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        self._deciding += 1
+        try:
+            yield
+        finally:
+            self._deciding -= 1
+
+    async def _prompt(self, graph: Graph) -> Prompt:
         prompt = self._prompts.get(graph)
         if prompt is None or not prompt.evidence.leads_to(graph.facts):
             prompt = self._prompts[graph] = Prompt(self._renderer)
         await _catch_up(prompt, graph.facts)
+        return prompt
+
+    async def _ask(self, graph: Graph, prompt: Prompt, forms: Sequence[Form]) -> Reading:
+        return await self.engine.read(graph.id, prompt.tokens, forms)
+
+    async def _decide(self, graph: Graph, tools: Catalog, exploration: Exploration | None) -> Decision:
+        if not graph.facts:
+            return Decision(Decided(policy=self.version))
+        prompt = await self._prompt(graph)
         withdraw = await self._earlier_withdrawal(graph, prompt)
 
         # Standing arguments are checked in the pass that decides: most have not changed, and one pass confirms that.
@@ -76,7 +103,11 @@ class Policy:
         rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
-        statuses = {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
+        statuses, explored, propensity = self._statuses(graph, chances, withdraw), dict[str, float](), 1.0
+        if exploration and withdraw < self._calibration.withdraw:
+            close = [t for t in chances if statuses.get(t) != "ready" and self._calibration.is_close(t, chances[t])]
+            explored, propensity = exploration.draw(graph, close)
+            statuses |= dict.fromkeys(explored, "ready")
         settled = {tool for tool, action in graph.open.items() if action.status == statuses.get(tool)}
         if unwritten := [tool for tool in statuses if tool not in filled and tool not in settled]:
             filled |= (await self._read(graph, prompt, unwritten, reading))[1]
@@ -86,7 +117,13 @@ class Policy:
             candidates[tool] = filled.get(tool) or Candidate.carry(graph.open[tool])
             candidates[tool].ready = statuses[tool] == "ready"
         logged = {tool: (round(c.now, 4), round(c.soon, 4), round(c.coming, 4)) for tool, c in chances.items()}
-        record = Decided(policy=self.version, probabilities=logged, withdraw=round(withdraw, 4), propensity=1)
+        record = Decided(
+            policy=self.version,
+            probabilities=logged,
+            withdraw=round(withdraw, 4),
+            propensity=propensity,
+            explored=explored,
+        )
         return Decision(record, candidates, withdrawn=withdraw >= self._calibration.withdraw)
 
     async def _earlier_withdrawal(self, graph: Graph, prompt: Prompt) -> float:
@@ -105,11 +142,14 @@ class Policy:
         likely = {tool: earlier_arguments(tool, renderer, graph) for tool in tools if renderer.slots[tool]}
         forms = {tool: form(tool, renderer, evidence, arguments) for tool, arguments in likely.items()}
         if forms or not reading:
-            reading = await self.engine.read(graph.id, prompt.tokens, list(forms.values()))
+            reading = await self._ask(graph, prompt, list(forms.values()))
         values = dict(zip(forms, reading.values, strict=False))
         filled = {tool: fill(tool, values.get(tool, []), renderer, evidence) for tool in tools}
         CUT_VALUES.inc(sum(written.count(None) for written in values.values()))
         return reading, filled
+
+    def _statuses(self, graph: Graph, chances: dict[str, Chances], withdraw: float) -> dict[str, Open]:
+        return {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
 
     def _status(self, graph: Graph, tool: str, chances: Chances, withdraw: float) -> Open | None:
         standing, called_off = graph.open.get(tool), withdraw >= self._calibration.withdraw

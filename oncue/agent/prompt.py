@@ -34,6 +34,7 @@ class Format(BaseModel):
     probe: int
     context_tokens: int
     result_characters: int
+    replies: list[str] | None = None  # the commonest, if the adapter was trained to write replies
 
 
 class Line(NamedTuple):
@@ -47,10 +48,10 @@ class Line(NamedTuple):
 class Renderer:
     def __init__(self, format: Format, tokenizer: Tokenizer) -> None:
         self.format = format
-        self._tokenizer = copy(tokenizer)
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True
+        self.tokenizer = copy(tokenizer)
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+        self.tokenizer.encode_special_tokens = True
         self._encode_name = lru_cache(4096)(self.encode)
 
     @cached_property
@@ -61,12 +62,20 @@ class Renderer:
         }
 
     def encode(self, text: str) -> list[int]:
-        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        tokens: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self._tokenizer.decode(tokens, skip_special_tokens=False)
+        text: str = self.tokenizer.decode(tokens, skip_special_tokens=False)
         return text
+
+    @cached_property
+    def reply_header(self) -> list[int]:
+        return self.encode(f"{_ROLES['assistant']}:")
+
+    @cached_property
+    def usual_replies(self) -> list[list[int]]:
+        return [[*self.encode(f" {text}"), self.format.probe] for text in self.format.replies or []]
 
     def header(self, tool: str) -> list[int]:
         return self._encode_name(f"Action: {' '.join(words(tool))}\n")

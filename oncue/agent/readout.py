@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from oncue.core.errors import Unavailable
+from oncue.core.errors import Damaged
 
 Floats = NDArray[np.float32]
 LABELS = 256
@@ -48,4 +48,4 @@ class Readout:
         try:
             return cls(**load_file(folder / _FILE))
         except (OSError, TypeError, SafetensorError) as error:
-            raise Unavailable(f"Cannot read {folder / _FILE}: {error}") from None
+            raise Damaged(f"Cannot read {folder / _FILE}: {error}") from None

@@ -39,6 +39,7 @@ class Calibration(BaseModel):
     withdraw: float = 0.5
     forget_ready: float = 0.02
     forget_pending: float = 0.15
+    muted: list[str] = []  # tools that people have taken to rejecting
 
     def chances(self, scores: Floats) -> Floats:
         """From the readout's scores at each step to steps x tools x (now, soon, coming)."""
@@ -46,14 +47,22 @@ class Calibration(BaseModel):
         chances: Floats = np.exp(scores - np.logaddexp(0, np.logaddexp.reduce(scores, axis=-1, keepdims=True)))
         return chances
 
-    def is_due(self, tool: str, chances: Chances) -> bool:
-        return chances.now + self.soon_weight * chances.soon >= self.ready_by_tool.get(tool, self.ready)
+    def threshold(self, tool: str) -> float:
+        return self.ready_by_tool.get(tool, self.ready)
+
+    def is_due(self, tool: str, chances: Chances, share: float = 1) -> bool:
+        return chances.now + self.soon_weight * chances.soon >= share * self.threshold(tool)
+
+    def is_close(self, tool: str, chances: Chances) -> bool:
+        return self.is_due(tool, chances, 0.5)
 
     def status(self, tool: str, chances: Chances, current: Open | None, age: int) -> Open | None:
         """It takes less to keep an action than to open one, so that it does not flicker.
 
         `age` is the number of spoken messages since the action last changed.
         """
+        if tool in self.muted:
+            return None
         if self.is_due(tool, chances):
             return "ready"
         if current == "ready" and age <= HORIZON and sum(chances) >= self.forget_ready:

@@ -31,7 +31,7 @@ def create_app(runtime: Runtime, admin_key: str = "") -> FastAPI:
     app = FastAPI(title="Oncue", version=version("oncue"), lifespan=lifespan, redoc_url=None)
     app.add_middleware(Door, keyring=keyring)
     handle_errors(app)
-    app.include_router(conversations.routes(runtime.conversations, keyring))
+    app.include_router(conversations.routes(runtime, keyring))
     app.include_router(completions.routes(runtime.agent_mode))
     app.include_router(operations.routes(runtime))
     # Both spellings are routes, since not every client follows a redirect.

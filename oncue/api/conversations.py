@@ -3,16 +3,18 @@
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Header, Path, Query, Request
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
 from oncue.api.door import Keyring
 from oncue.api.problems import MEDIA_TYPE, Problem
+from oncue.core.events import Cause
 from oncue.core.messages import JsonObject
 from oncue.runtime import feed
+from oncue.runtime.assembly import Runtime
 from oncue.runtime.state import FullState, State
-from oncue.runtime.turns import Conversations, Turn
+from oncue.runtime.turns import Turn
 
 Id = Annotated[str, Path(max_length=200)]
 
@@ -28,6 +30,8 @@ class Approval(Body):
 
 class Refusal(Body):
     reason: str | None = Field(None, max_length=2000)
+    cause: Cause | None = None
+    revision: int | None = Field(None, description="If given, a card that has changed since is not rejected.")
 
 
 class Outcome(Body):
@@ -39,7 +43,8 @@ class Settlement(Body):
     result: str = Field("", max_length=65536)
 
 
-def routes(runtime: Conversations, keyring: Keyring) -> APIRouter:
+def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
+    conversations = runtime.conversations
     failure = {"description": "Problem details", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     router = APIRouter(prefix="/v1/conversations/{id}", responses={"4XX": failure, "5XX": failure})
 
@@ -48,30 +53,42 @@ def routes(runtime: Conversations, keyring: Keyring) -> APIRouter:
         id: Id, turn: Turn, request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
     ) -> State:
         """Store new messages and decide. The first call creates the conversation."""
-        return await runtime.post(request.user, id, turn, idempotency_key)
+        return await conversations.post(request.user, id, turn, idempotency_key)
 
     @router.get("")
     async def get_conversation(id: Id, request: Request) -> FullState:
-        return await runtime.get(request.user, id)
+        return await conversations.get(request.user, id)
 
     @router.delete("", status_code=204)
-    async def erase_conversation(id: Id, request: Request) -> None:
-        await runtime.erase(request.user, id)
+    async def erase_conversation(id: Id, request: Request, response: Response) -> None:
+        """The header `Oncue-Adapters` lists the adapters that learned from it."""
+        response.headers["Oncue-Adapters"] = ", ".join(await runtime.erase(request.user, id))
 
     @router.post("/actions/{action}/approve")
     async def approve(id: Id, action: Id, approval: Approval, request: Request) -> State:
         """Oncue makes the call if it can. Otherwise make it yourself, and report its result in a `tool` message."""
-        return await runtime.approve(request.user, id, action, approval.revision, approval.arguments)
+        return await conversations.approve(request.user, id, action, approval.revision, approval.arguments)
 
     @router.post("/actions/{action}/reject")
     async def reject(id: Id, action: Id, request: Request, refusal: Refusal | None = None) -> State:
-        """The same call is not proposed again in this conversation."""
-        return await runtime.reject(request.user, id, action, refusal.reason if refusal else None)
+        """Unless it was only too early, the same call is not proposed again in this conversation."""
+        refusal = refusal or Refusal()
+        return await conversations.reject(request.user, id, action, refusal.reason, refusal.revision, refusal.cause)
+
+    @router.post("/actions/{action}/seen")
+    async def see(id: Id, action: Id, request: Request) -> State:
+        """Say that a person has had the card in front of them. Only then does letting it lapse count against it."""
+        return await conversations.see(request.user, id, action)
+
+    @router.post("/actions/{action}/undo")
+    async def undo(id: Id, action: Id, request: Request) -> State:
+        """Say that a person has reversed the call. Oncue itself reverses nothing."""
+        return await conversations.undo(request.user, id, action)
 
     @router.post("/actions/{action}/settle")
     async def settle(id: Id, action: Id, settlement: Settlement, request: Request) -> State:
         """Say how a call ended whose outcome is `unknown`."""
-        return await runtime.settle(request.user, id, action, settlement.status, settlement.result)
+        return await conversations.settle(request.user, id, action, settlement.status, settlement.result)
 
     @router.get("/events", response_class=EventSourceResponse, dependencies=[Depends(get_conversation)])
     async def stream_events(
@@ -81,7 +98,7 @@ def routes(runtime: Conversations, keyring: Keyring) -> APIRouter:
         last_event_id: Annotated[int | None, Header(ge=0)] = None,
     ) -> AsyncIterator[ServerSentEvent]:
         """Messages, decisions and changed actions, from the start or after the given event id."""
-        async for updates in feed.follow(runtime.ledger, id, last_event_id or after):
+        async for updates in feed.follow(conversations.ledger, id, last_event_id or after):
             if not await keyring.identify(request.headers):
                 return
             for kind, data, position in updates:
@@ -90,6 +107,6 @@ def routes(runtime: Conversations, keyring: Keyring) -> APIRouter:
     @router.post("/outcome")
     async def post_outcome(id: Id, outcome: Outcome, request: Request) -> State:
         """Say how well the conversation ended. A later score replaces an earlier one."""
-        return await runtime.score(request.user, id, outcome.score)
+        return await conversations.score(request.user, id, outcome.score)
 
     return router

@@ -1,6 +1,5 @@
 """What every request passes before its body is read: the key check, the size limit and the request metrics."""
 
-import asyncio
 import hmac
 import time
 
@@ -13,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from oncue.api.problems import problem, translate
 from oncue.core.access import ADMIN, Caller
 from oncue.core.errors import Unavailable
+from oncue.runtime.batching import Batcher
 from oncue.storage.keys import Keys
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -23,7 +23,7 @@ REQUEST_SECONDS = Histogram("oncue_request_seconds", "Time to answer a request."
 
 class Keyring:
     def __init__(self, keys: Keys, admin_key: str) -> None:
-        self._keys, self._admin_key = keys, admin_key.encode()
+        self._find, self._admin_key = Batcher(keys.find), admin_key.encode()
 
     async def identify(self, headers: Headers) -> Caller | None:
         """Stored keys are looked up each time, so that revoking one takes effect at once."""
@@ -32,7 +32,7 @@ class Keyring:
             return None
         if hmac.compare_digest(key.encode("latin-1"), self._admin_key):
             return ADMIN
-        return await asyncio.to_thread(self._keys.find, key)
+        return await self._find(key)
 
 
 class Door:

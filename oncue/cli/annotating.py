@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, Config, Problems
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
 from oncue.core.errors import Conflict, InvalidInput, NotFound
 
 app = typer.Typer()
@@ -21,7 +21,7 @@ def annotate(
     sample: Annotated[Path | None, typer.Option(help="Write a CSV for a person to correct.")] = None,
     sample_size: Annotated[int, typer.Option(min=1, help="Its number of conversations.")] = 30,
     corrections: Annotated[Path | None, typer.Option(help="Read that CSV back, and report the agreement.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    as_json: AsJson = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Find the windows in which each call was timely, and audit them. Exits with 1 if any was left out."""
@@ -40,7 +40,7 @@ def annotate(
         raise InvalidInput("--corrections goes alone.")
     if corrections:
         figures = review.read_back(project, corrections, failed)
-    elif not (ids := [entry.id for entry in project.log.learnable()[:limit]]):
+    elif not (ids := [entry.id for entry in project.log.learnable(limit=limit)]):
         raise NotFound("There are no conversations to annotate. Add some with `oncue import FILE`.")
     else:
         with progress() as report:

@@ -4,12 +4,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 from rich.table import Column, Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from oncue.runtime.credit import Entry
+    from oncue.storage.jobs import Job
 
 _LOG_SECONDS = 30
 
@@ -68,6 +72,43 @@ def _show_tools(figures: dict[str, Any]) -> None:
         cells = [str(row["calls"]), *numbers, f"{row['tool']['mean_lead']:.2f}", f"{row['exact']['f1']:.3f}"]
         table.add_row(Text(name), *cells, style="bold" if row is figures else None)
     Console().print(table)
+
+
+def show_job(job: "Job") -> None:
+    print(f"{job.status.capitalize()}{f' {job.version}' if job.version else ''}: {job.reason}.")
+    data, gate = job.data, job.gate or {}
+    if data.get("credited"):
+        print(f"{data['credited']} suggestions earned credit: an effective sample of {data['effective_credited']:g}.")
+    if data.get("unwanted"):
+        print(f"People have taken to rejecting: {', '.join(data['unwanted'])}.")
+    if grpo := data.get("grpo"):
+        signal = f"{grpo['groups_with_signal']:g} of {grpo['groups']:g} groups had a signal"
+        print(f"GRPO: {signal}, and {grpo['dropped_groups']:g} were dropped after a failed judgement.")
+    if faca := data.get("faca"):
+        equal, signal = faca["groups_with_equal_outcomes"], faca["segments_with_signal"]
+        print(f"FACA: {equal:.0%} of groups had equal outcomes, and {signal:.0%} of segments a reaction's signal.")
+    if gate.get("calls"):
+        scores = f"tool F1 {gate['candidate']['tool_f1']:.3f}, exact F1 {gate['candidate']['exact_f1']:.3f}"
+        print(f"On {gate['conversations']} held-out conversations: {scores}.")
+
+
+def show_credit(entries: Sequence["Entry"]) -> None:
+    rows = (
+        [
+            entry.segment,
+            one.tool,
+            one.policy,
+            one.propensity,
+            one.seen_by,
+            one.cause or one.fate,
+            entry.reaction.kind,
+            one.advantage,
+        ]
+        for entry in entries
+        for one in entry.suggestions
+    )
+    headings = "Segment", "Tool", "Adapter", "Propensity", "Seen by", "Fate", "Reaction", "Advantage"
+    show_rows(headings, (["-" if cell is None else str(cell) for cell in row] for row in rows))
 
 
 def show_figures(figures: dict[str, Any]) -> None:

@@ -29,7 +29,6 @@ def import_(
     from oncue.learner.importing.exports import Join
     from oncue.learner.importing.files import read_rows
     from oncue.learner.importing.inference import infer_catalog
-    from oncue.learner.importing.mapping import Mapping
     from oncue.learner.importing.store import Tally, store
     from oncue.storage.project import Project
 
@@ -40,7 +39,7 @@ def import_(
     project, tally, bad = Project(config), Tally(), Problems()
     inferred = [source.inferred for source in project.settings.tools if isinstance(source, InferredSource)]
     catalog = {} if inferred else project.catalog  # a file must read the same, whatever was imported before it
-    join = Join(actions, Mapping.load(mapping) if mapping else Mapping())
+    join = Join.of(actions, mapping)
     for file in files:
         store(read_rows(file, bad, catalog, join, split), project.log, catalog, bad, tally, replace=replace)
     replaced = f"{tally.replaced} replaced, " * replace

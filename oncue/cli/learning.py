@@ -1,14 +1,15 @@
 """Commands that train and judge adapters."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from oncue.cli.importing import Actions, Columns, Split
-from oncue.cli.options import DEFAULT_CONFIG, Config
-from oncue.core.errors import InvalidInput, NotFound
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default
+from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -17,26 +18,31 @@ _POLICIES = "An adapter's version, never, or prompted:FORM. Repeatable. Default:
 
 
 @app.command()
-def learn(config: Config = DEFAULT_CONFIG) -> None:
-    """Train an adapter on the stored conversations, and promote it unless it is worse. Resumes if interrupted."""
-    from oncue.cli.display import progress
+def learn(
+    every: Annotated[
+        str | None, typer.Option(help="Keep running: this often (90s, 30m, 6h, 1d), and whenever asked.")
+    ] = None,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from the base model.")] = False,
+    as_json: AsJson = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Train an adapter on what is new, and let it serve if it passes the gate. Resumes if interrupted."""
     from oncue.storage.project import Project
 
     project = Project(config)
-    from oncue.agent.manifest import Manifest
+    if every:
+        from oncue.learner.schedule import keep_learning, seconds_in
+
+        if from_scratch or "WORLD_SIZE" in os.environ:
+            raise InvalidInput("--every goes with neither --from-scratch nor a launcher. Let cron repeat those.")
+        keep_learning(project, seconds_in(every), ["--json"] * as_json)
+    from oncue.cli.display import progress, show_job
     from oncue.learner import job
 
     with progress() as report:
-        outcome = job.learn(project, report)
-    print(f"{outcome.verdict.capitalize()} {outcome.version}: {outcome.reason}.")
-    if not (gate := outcome.gate):
-        return
-    if grpo := Manifest.load(project.adapters.folder(outcome.version)).provenance.get("grpo"):
-        signal = f"{grpo['groups_with_signal']:g} of {grpo['groups']:g} groups had a signal"
-        print(f"GRPO: {signal}, and {grpo['dropped_groups']:g} were dropped after a failed judgement.")
-    if gate["calls"]:
-        scores = f"tool F1 {gate['tool']['f1']:.3f}, exact F1 {gate['exact']['f1']:.3f}"
-        print(f"On {gate['conversations']} held-out conversations: {scores}.")
+        ended = job.learn(project, report, from_scratch=from_scratch)
+    if ended:
+        print(ended.model_dump_json()) if as_json else show_job(ended)
 
 
 @app.command("eval")
@@ -46,7 +52,7 @@ def evaluate(
     compare: Annotated[bool, typer.Option("--compare", help="Add never acting and every prompted form.")] = False,
     rate: Annotated[bool, typer.Option("--rate", help="Have the judge rate proactiveness from 1 to 5.")] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a report with plots to this file.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    as_json: AsJson = False,
     actions: Actions = None,
     mapping: Columns = None,
     split: Split = None,
@@ -57,21 +63,18 @@ def evaluate(
     from oncue.learner import evaluation
     from oncue.learner.importing.exports import Join
     from oncue.learner.importing.files import read_rows
-    from oncue.learner.importing.mapping import Mapping
-    from oncue.learner.replay import NEVER, PROMPTED
+    from oncue.learner.replay import NEVER
+    from oncue.runtime.serving import PROMPTED
     from oncue.storage.project import Project
 
     project = Project(config)
     prompted = project.settings.prompted
-    serving = project.adapters.active() or (prompted and f"prompted:{prompted.form}")
-    names = policies or ([serving] if serving else [])
-    if not names:
-        raise NotFound("There is no adapter to evaluate yet. Run `oncue learn` first.")
+    names = policies or [policy_or_default(project, None)]
     if html and not html.parent.is_dir():
         raise InvalidInput(f"Cannot write {html}: there is no folder {html.parent}.")
     names = list(dict.fromkeys(names + ([NEVER, *(PROMPTED if prompted else ())] if compare else [])))
     problems: list[str] = []
-    join = Join(actions, Mapping.load(mapping) if mapping else Mapping())
+    join = Join.of(actions, mapping)
     logs = [row.transcript.events() for row in read_rows(file, problems.append, project.catalog, join, split)]
     if problems or not logs:
         raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli import annotating, importing, keys, learning, reactions, tools
+from oncue.cli import adapters, annotating, credit, importing, keys, learning, reactions, simulating, tools
 from oncue.cli.options import DEFAULT_CONFIG, Config
 from oncue.core.access import Caller, Role
 from oncue.core.errors import OncueError
@@ -25,6 +25,9 @@ app.add_typer(importing.app)
 app.add_typer(annotating.app)
 app.add_typer(learning.app)
 app.add_typer(reactions.app)
+app.add_typer(credit.app)
+app.add_typer(simulating.app)
+app.add_typer(adapters.app, name="adapters")
 app.add_typer(keys.app, name="keys")
 app.add_typer(tools.app, name="tools")
 
@@ -105,6 +108,7 @@ def demo(
 def main() -> None:
     logging.basicConfig(format="%(levelname)s:     %(message)s")
     logging.getLogger("oncue").setLevel(logging.INFO)
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # on a CPU it asks for a kernel that we switch off
     try:
         app()
     except (OncueError, OSError) as error:

@@ -2,12 +2,28 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from oncue.core.errors import NotFound
+
+if TYPE_CHECKING:
+    from oncue.storage.project import Project
+
 Config = Annotated[Path, typer.Option(envvar="ONCUE_CONFIG", help="The project's settings file.")]
 DEFAULT_CONFIG = Path("oncue.yaml")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Policy = Annotated[
+    str | None, typer.Option(help="An adapter's version, or prompted:FORM. Default: the one that serves.")
+]
+
+
+def policy_or_default(project: "Project", name: str | None) -> str:
+    prompted = project.settings.prompted
+    if not (found := name or project.adapters.active() or (prompted and f"prompted:{prompted.form}")):
+        raise NotFound("There is no adapter yet. Run `oncue learn` first.")
+    return str(found)
 
 
 class Problems:

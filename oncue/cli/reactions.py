@@ -1,13 +1,12 @@
 """`oncue reactions`."""
 
 import json
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, Config, Problems
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
@@ -19,7 +18,7 @@ def reactions(
     output: Annotated[Path | None, typer.Option(help="Write each segment's reaction and credit as JSON Lines.")] = None,
     weight: Annotated[float, typer.Option(help="λ: of the reaction, against the outcome.")] = 0.5,
     judge: Annotated[bool, typer.Option("--judge", help="Ask the project's judge, not the local reader.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    as_json: AsJson = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Read how users reacted to each of the agent's segments, and the FACA credit that this gives."""
@@ -53,23 +52,17 @@ def reactions(
                 found.append(reader(segment.said, segment.answer))
                 report("Reading", len(found) / len(flat), "")
 
-    queue, members = iter(found), defaultdict(list)
+    queue = iter(found)
     rollouts = [
         faca.Rollout(r.outcome, [next(queue) or NO_REACTION for _ in p]) for r, p in zip(rows, parts, strict=True)
     ]
-    for number, row in enumerate(rows):
-        members[row.group or number].append(number)
-    groups = [[rollouts[number] for number in numbers] for numbers in members.values()]
+    groups = faca.grouped([row.group for row in rows])
     if output:
         with output.open("w", encoding="utf-8") as lines:
-            for numbers, group in zip(members.values(), groups, strict=True):
-                for number, rollout, credits in zip(numbers, group, faca.credit(group), strict=True):
-                    listed = [
-                        reaction._asdict() | {"advantage": credit.advantage(weight)}
-                        for reaction, credit in zip(rollout.reactions, credits, strict=True)
-                    ]
-                    print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
-    figures = {"conversations": len(rows), **faca.telemetry(groups, weight), "failed": found.count(None)}
+            for number, listed in faca.listed(rollouts, groups, weight):
+                print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
+    compared = [[rollouts[number] for number in group] for group in groups]
+    figures = {"conversations": len(rows), **faca.telemetry(compared, weight), "failed": found.count(None)}
     if as_json:
         print(json.dumps(figures))
     else:

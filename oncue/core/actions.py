@@ -32,3 +32,4 @@ class Action(BaseModel):
     result: str | None = None
     expires_at: datetime | None = None
     approved_by: str | None = Field(None, description="A key's name, or `auto`.")
+    undone: bool = Field(False, description="A person has since reversed the call.")

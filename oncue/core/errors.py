@@ -28,6 +28,14 @@ class Unavailable(OncueError):
     """The database or the model cannot do the work now."""
 
 
+class Damaged(Unavailable):
+    """An adapter's files cannot be used, and will not be usable later."""
+
+
+class TooLarge(InvalidInput):
+    """It is past one of the limits on size."""
+
+
 class ToolError(OncueError):
     """A tool call failed and changed nothing. Raise it in a Python tool; its message becomes the result."""
 
@@ -36,6 +44,7 @@ STATUSES: dict[type[OncueError], int] = {
     Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
+    TooLarge: 413,
     InvalidInput: 422,
     Unavailable: 503,
 }

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from oncue.core.messages import Arguments, Message
 
+Cause = Literal["too_early", "wrong_tool", "wrong_arguments"]
+
 
 class Source(BaseModel):
     """An edge of the graph: where an argument's value came from."""
@@ -70,7 +72,9 @@ class Decided(_Event):
     probabilities: dict[str, tuple[float, float, float]] = {}  # now, soon, coming; negligible tools are left out
     withdraw: float = 0.0
     propensity: float = 1.0  # of what was then shown; a thresholded decision is certain
+    explored: dict[str, float] = {}  # tools that were shown by chance, each with that chance
     shadow: bool = False
+    canary: bool = False
 
 
 class Undecided(_Event):
@@ -108,7 +112,30 @@ class Rejected(_Event):
     kind: Literal["rejected"] = "rejected"
     action: str
     reason: str | None = None
+    cause: Cause | None = None
     by: str = ""
+
+
+class Seen(_Event):
+    """A person had the action's card in front of them."""
+
+    kind: Literal["seen"] = "seen"
+    action: str
+    by: str = ""
+
+
+class Undone(_Event):
+    """A person reversed a call, by means of their own."""
+
+    kind: Literal["undone"] = "undone"
+    action: str
+    by: str = ""
+
+
+class Withheld(_Event):
+    """From here on, the conversation is not learned from, and meets no experiment."""
+
+    kind: Literal["withheld"] = "withheld"
 
 
 class Question(BaseModel):
@@ -150,6 +177,9 @@ Event = (
     | Undecided
     | Approved
     | Rejected
+    | Seen
+    | Undone
+    | Withheld
     | Dispatched
     | Finished
     | Replied

@@ -30,6 +30,7 @@ class Speech(_Fact):
 class Call(_Fact):
     tool: str
     arguments: Arguments
+    origin: Literal["by_hand", "approved", "automatic", "unverified"] = "by_hand"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -15,6 +15,7 @@ from oncue.core.errors import Conflict, NotFound, OncueError
 from oncue.core.events import Event, Source
 from oncue.core.facts import Call, CallKey, Fact, Rejection, Result, Speech, call_key
 from oncue.core.messages import Message, ToolCall
+from oncue.core.trail import Trail
 
 _QUIET = "The user has gone quiet."
 
@@ -57,6 +58,10 @@ class Graph:
     automatic: int = 0  # calls approved automatically since the user last spoke
     told: dict[str, tuple[int, str]] = field(default_factory=dict)  # by action: after which message, of what status
     asked: events.Question | None = None  # what the latest message put to the user
+    trail: Trail = field(default_factory=Trail)
+    learn: bool = True
+    canary: bool = False  # the latest decision was a canary's
+    characters: int = 0  # of its messages and results
     owner: str | None = None
     policy: str | None = None
     no_decision: str | None = None
@@ -64,13 +69,20 @@ class Graph:
     step: int = 0
     spoken: int = 0
     undecided: list[int] = field(default_factory=list)  # indexes of the user's facts that no decision has followed
-    called_off: set[str] = field(default_factory=set)  # tools withdrawn since the user last spoke
+    called_off: set[str] = field(default_factory=set)  # tools withdrawn, or too early, since the user last spoke
     _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
     _day: date | None = None
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
 
     def apply(self, event: Event) -> None:
         self.length += 1
+        if isinstance(event, events.Approved | events.Rejected | events.Undone) and self.objection(event):
+            return
+        known = len(self.facts)
+        self._apply(event)
+        self.trail.observe(self, event, [fact for fact in self.facts[known:] if isinstance(fact, Call)])
+
+    def _apply(self, event: Event) -> None:
         if isinstance(event, events.Posted):  # other events are stamped in UTC, not in the user's time zone
             self._day = event.at.date() if event.at else None
         match event:
@@ -86,7 +98,7 @@ class Graph:
                 self._close(action, "dismissed").reason = event.reason
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
             case events.Decided():
-                self.policy, self.no_decision, self.undecided = event.policy, None, []
+                self.policy, self.canary, self.no_decision, self.undecided = event.policy, event.canary, None, []
                 for approved in self.runs.values():
                     approved.called_off |= event.withdraw >= 0.5
                 for action in self.open.values():
@@ -94,10 +106,15 @@ class Graph:
                     action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)
             case events.Undecided():
                 self.no_decision = event.reason
-            case events.Approved() if not self.objection(event):
+            case events.Approved():
                 self._approve(event)
-            case events.Rejected() if not self.objection(event):
+            case events.Rejected():
                 self._reject(event)
+            case events.Undone():
+                (action := self.actions[event.action]).undone = True
+                self.refused.add(call_key(action.tool, action.arguments))
+            case events.Withheld():
+                self.learn = False
             case events.Dispatched() if (run := self.runs.get(event.action)) and not run.dispatched:
                 run.dispatched = event
             case events.Finished() if event.action in self.runs:
@@ -118,12 +135,15 @@ class Graph:
             raise NotFound(f"This conversation has no action {action!r}.")
         return self.actions[action]
 
-    def objection(self, event: events.Approved | events.Rejected) -> OncueError | None:
-        """Why a person may not approve or reject this action now."""
+    def objection(self, event: events.Approved | events.Rejected | events.Undone) -> OncueError | None:
+        """Why a person may not approve, reject or undo this action now."""
         try:
             action = self.shown(event.action)
         except NotFound as error:
             return error
+        if isinstance(event, events.Undone):
+            state = "undone" if action.undone else action.status
+            return None if state == "done" else Conflict(f"Only a call that is done can be undone; this is {state}.")
         if not self._is_open(action):
             return Conflict(f"The action is already {action.status}.")
         if isinstance(event, events.Rejected):
@@ -150,6 +170,7 @@ class Graph:
 
     def _post(self, message: Message, trusted: bool) -> None:
         self.messages.append(message)
+        self.characters += len(message.text) + sum(len(call.function.arguments) for call in message.tool_calls or [])
         self.asked = None
         if message.role == "tool":
             self._settle(message, trusted)
@@ -208,7 +229,7 @@ class Graph:
             self._awaited[call.id] = same[0]
             return
         self.made[key] += 1
-        self.facts.append(Call(tool=tool, arguments=arguments, **place))
+        self.facts.append(Call(tool=tool, arguments=arguments, origin="by_hand" if trusted else "unverified", **place))
         action = self.open.get(tool)
         matches = action and not action.missing and call_key(tool, action.arguments) == key
         self._awaited[call.id] = _Awaited(
@@ -231,6 +252,7 @@ class Graph:
     def _finish(self, event: events.Finished) -> None:
         action = self.actions[event.action]
         action.status, action.result = event.status, event.result
+        self.characters += len(event.result)
         if event.status == "unknown":
             return
         del self.runs[action.id]
@@ -290,11 +312,17 @@ class Graph:
         if not event.queued:
             self._awaited[action.id] = _Awaited(action.tool, key, action, trusted=True)
         self.step += 1
-        self.facts.append(Call(tool=action.tool, arguments=action.arguments, **self._place(reported=False)))
+        origin: Any = "automatic" if event.automatic else "approved"
+        self.facts.append(
+            Call(tool=action.tool, arguments=action.arguments, origin=origin, **self._place(reported=False))
+        )
 
     def _reject(self, event: events.Rejected) -> None:
         action = self._close(self.actions[event.action], "dismissed")
         action.reason, action.note = "rejected", event.reason
+        if event.cause == "too_early":  # it may come back, once the user has said more
+            self.called_off.add(action.tool)
+            return
         self.refused.add(call_key(action.tool, action.arguments))
         self.step += 1
         self.facts.append(Rejection(tool=action.tool, **self._place(reported=False)))

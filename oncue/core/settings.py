@@ -139,6 +139,21 @@ class ReplySettings(Endpoint):
 class JudgeSettings(Endpoint):
     concurrency: int = Field(8, ge=1)
     requests_per_minute: float = Field(300, gt=0)
+    stand_ins: bool = True
+
+
+class VllmSettings(Section):
+    urls: list[Url] = Field(min_length=1)
+    api_key: str = ""
+    adapter_path: str | None = None  # the adapters' folder, as vLLM sees it
+    concurrency: int = Field(64, ge=1)
+    sleep: bool = False
+
+
+class SimulationSettings(Section):
+    environment: str
+    user: Literal["scripted", "judge"] = "scripted"
+    turns: int = Field(30, ge=1)
 
 
 class Webhook(Section):
@@ -159,6 +174,16 @@ class ServeSettings(Section):
     idle_seconds: float | None = Field(None, gt=0)
     automatic_calls: int = Field(5, ge=0)
     result_characters: int = Field(65536, ge=100)
+    exploration: float = Field(0.02, ge=0, le=0.5)
+    concurrent_requests: int = Field(512, ge=1)
+    requests_per_second: float = Field(5000, gt=0)
+    log_format: Literal["text", "json"] = "text"
+
+
+class CanarySettings(Section):
+    share: float = Field(0.2, ge=0, le=0.5)
+    conversations: int = Field(100, ge=1)
+    max_hours: float = Field(72, gt=0, le=10**5)
 
 
 class GrpoSettings(Section):
@@ -177,6 +202,25 @@ class GrpoSettings(Section):
     supervised: float = Field(1, ge=0)
 
 
+class FacaSettings(Section):
+    steps: int = Field(40, ge=1)
+    max_minutes: float = Field(60, gt=0)
+    learning_rate: float = Field(2e-4, gt=0)
+    tasks: int = Field(4, ge=1)
+    group: int = Field(8, ge=2)
+    weight: FiniteFloat = 0.5
+    labels: Literal["reader", "private"] = "reader"
+
+
+class LiveSettings(Section):
+    signals: list[Literal["reactions", "by_hand"]] = Field(["reactions", "by_hand"], min_length=1)
+    min_conversations: int = Field(20, ge=1)
+    epochs: float = Field(2, gt=0)
+    learning_rate: float = Field(5e-4, gt=0)
+    older_share: float = Field(0.2, ge=0, le=0.9)
+    per_customer: int = Field(10, ge=1)
+
+
 class LearnSettings(Section):
     epochs: int = Field(6, ge=1)
     max_minutes: float = Field(85, gt=0)
@@ -185,17 +229,32 @@ class LearnSettings(Section):
     batch_tokens: int = Field(500, ge=1)
     context_tokens: int = Field(2048, ge=256)
     seed: int = 0
+    four_bit: bool = False
     grpo: GrpoSettings = GrpoSettings()
+    faca: FacaSettings = FacaSettings()
+    live: LiveSettings = LiveSettings()
     trackers: list[Literal["tensorboard", "mlflow", "wandb"]] = []
+
+
+_Replies = Annotated[
+    Annotated[Literal["own"], Tag("own")] | Annotated[ReplySettings, Tag("model")],
+    Discriminator(lambda value: "own" if isinstance(value, str) else "model"),
+]
 
 
 class Settings(Section):
     tools: list[ToolSource] = Field(min_length=1)
     rules: dict[str, Rule] = {}
     prompted: PromptedSettings | None = None
-    replies: ReplySettings | None = None
+    replies: _Replies | None = None
     judge: JudgeSettings | None = None
     webhooks: list[Webhook] = []
+    state: str = ".oncue"
+    database: str | None = None
+    retention_days: float | None = Field(None, gt=0, le=36500)
+    vllm: VllmSettings | None = None
+    simulation: SimulationSettings | None = None
+    canary: CanarySettings = CanarySettings()
     model: ModelSettings = ModelSettings()
     serve: ServeSettings = ServeSettings()
     learn: LearnSettings = LearnSettings()

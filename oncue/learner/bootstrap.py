@@ -21,17 +21,23 @@ class Estimates(NamedTuple):
     minus_first: dict[str, Estimate]
 
 
+def resamples(size: int) -> np.ndarray:
+    """How often each conversation is drawn, in each resample. The first row is the sample itself."""
+    rng = np.random.default_rng(0)
+    return np.array(
+        [np.ones(size), *(np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(_RESAMPLES))]
+    )
+
+
 def estimate(counts: Sequence[Sequence[Mapping[str, float]]]) -> list[Estimates]:
     """`counts` is by policy, then by conversation."""
     names = sorted({name for policy in counts for one in policy for name in one})
     table = np.array([[[one.get(name, 0) for name in names] for one in policy] for policy in counts], np.float64)
-    size, rng = table.shape[1], np.random.default_rng(0)
 
     def weighted(weights: np.ndarray) -> list[Figures]:
         return figures([dict(zip(names, row, strict=True)) for row in (weights @ table).tolist()])
 
-    samples = [weighted(np.ones(size))]
-    samples += (weighted(np.bincount(rng.integers(size, size=size), minlength=size)) for _ in range(_RESAMPLES))
+    samples = list(map(weighted, resamples(table.shape[1])))
     values = np.array([[list(one.values()) for one in sample] for sample in samples], np.float64)  # None becomes NaN
 
     def summary(columns: np.ndarray) -> dict[str, Estimate]:

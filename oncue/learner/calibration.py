@@ -1,49 +1,55 @@
 """Fitting probabilities and thresholds on conversations that training did not see."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from oncue.agent.embedded.network import Network
+from oncue.agent.foresight import foresee
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats, Readout
-from oncue.agent.timing import Calibration, Chances, Open, Timing, margins
-from oncue.core.facts import HORIZON, Call, Fact, by_step
+from oncue.agent.timing import Calibration, Timing, margins
+from oncue.core.facts import HORIZON, Call
+from oncue.core.referee import Score, Use, same_tool, score, total
+from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
-from oncue.learner.referee import Score, Step, Use, same_tool, score, total
+from oncue.learner.pages import UNKNOWN, Example
 from oncue.learner.student import hidden_states, label_logits
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
 _FEWEST_CALLS_OF_A_TOOL = 150
 _THRESHOLDS = [round(0.1 * 1.1**step, 3) for step in range(22)]
 _SOON_WEIGHTS = (1.0, 0.5, 0.25, 0.1)  # on a tie, the earlier suggestion wins
-_UNLIKELY = 0.01
 
 
 class Observed(NamedTuple):
     """One conversation, with a row for each step."""
 
-    facts: Sequence[Fact]
+    case: Case
     scores: Floats
     timings: list[list[int]]
 
 
+def logits_at_probes(network: Network, renderer: Renderer, page: Example) -> torch.Tensor:
+    return label_logits(network, renderer.format.labels, [page], hidden_states(network, [page]))
+
+
 @torch.inference_mode()
-def observe(network: Network, renderer: Renderer, readout: Readout, facts: Sequence[Fact]) -> Observed:
-    pages = Lesson(renderer, facts).examples
-    logits = [label_logits(network, renderer.format.labels, [page], hidden_states(network, [page])) for page in pages]
-    return Observed(
-        facts, readout(torch.cat(logits).cpu().numpy()), [probe.timings for page in pages for probe in page.probes]
-    )
+def observe(network: Network, renderer: Renderer, readout: Readout, case: Case) -> Observed:
+    pages = Lesson(renderer, case).examples
+    logits = torch.cat([logits_at_probes(network, renderer, page) for page in pages]).cpu().numpy()
+    return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes])
 
 
-def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration:
-    calls = Counter(fact.tool for one in observed for fact in one.facts if isinstance(fact, Call))
+def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration | None:
+    """None if there are too few calls."""
+    made = ((one.case, fact.tool) for one in observed for fact in one.case.facts if isinstance(fact, Call))
+    calls = Counter(tool for case, tool in made if case.is_reference(tool))
     if calls.total() < _FEWEST_CALLS:
-        return Calibration()
+        return None
     fitted = _fit_probabilities(observed)
 
     def sweep(weight: float) -> list[dict[str, Score]]:
@@ -66,35 +72,24 @@ def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence
 
     A few hundred calls put the best threshold in a different place with every sample. The second half steadies it.
     """
-    traces = [list(replay(calibration, tools, one)) for one in observed]
-    scores = defaultdict(Score, score(traces, same_tool))
-    for tool in tools:
-        scores[tool].suggested *= 2
-    for one, trace in zip(observed, traces, strict=True):
-        called_next = calibration.chances(one.scores)[..., Timing.NOW]
-        for tool, expected in zip(tools, called_next.sum(0).tolist(), strict=True):
-            scores[tool].logged += expected
+    scores: defaultdict[str, Score] = defaultdict(Score)
+    for one in observed:
+        chances = calibration.chances(one.scores)
+        trace = list(foresee(calibration, tools, one.case.facts, chances))
+        found = defaultdict(Score, score([trace], same_tool))
+        for counts in found.values():
+            counts.suggested *= 2
+        for tool, expected in zip(tools, chances[..., Timing.NOW].sum(0).tolist(), strict=True):
+            found[tool].logged += expected
         ages: dict[str, int] = {}
-        for step, chances in zip(trace, called_next, strict=True):
+        for step, called_next in zip(trace, chances[..., Timing.NOW], strict=True):
             older = {tool: age + (not step.logged) for tool, age in ages.items() if Use(tool, {}) not in step.logged}
             ages = {action.tool: older.get(action.tool, 0) for action in step.ready}
             for tool in (tool for tool, age in ages.items() if age <= HORIZON):
-                scores[tool].timely += float(chances[tools.index(tool)])
+                found[tool].timely += float(called_next[tools.index(tool)])
+        for tool, counts in one.case.as_wanted(found).items():
+            scores[tool] += counts
     return scores
-
-
-def replay(calibration: Calibration, tools: Sequence[str], observed: Observed) -> Iterator[Step]:
-    """The timing rule alone, on scores that are already known: no arguments are written."""
-    standing: dict[str, tuple[Open, int]] = {}
-    for facts, rows in zip(by_step(observed.facts), calibration.chances(observed.scores), strict=True):
-        logged = [Use(fact.tool, {}) for fact in facts if isinstance(fact, Call)]
-        before = {tool: state for tool, state in standing.items() if Use(tool, {}) not in logged}
-        standing, spoken = {}, facts[-1].spoken
-        for index in np.flatnonzero(rows.sum(1) > _UNLIKELY).tolist():
-            current, since = before.get(tools[index]) or (None, spoken)
-            if status := calibration.status(tools[index], Chances(*rows[index].tolist()), current, spoken - since):
-                standing[tools[index]] = status, since if status == current else spoken
-        yield Step(logged, [Use(tool, {}) for tool, (status, _) in standing.items() if status == "ready"])
 
 
 def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
@@ -108,7 +103,10 @@ def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
         optimizer.zero_grad()
         logits = torch.nn.functional.pad(scores * change[0].exp() + change[1:], (0, 1))
         # The penalty keeps the fit finite where the logs are perfectly predictable.
-        value = torch.nn.functional.cross_entropy(logits, timings, reduction="sum") + 2 * change.square().sum()
+        value = (
+            torch.nn.functional.cross_entropy(logits, timings, ignore_index=UNKNOWN, reduction="sum")
+            + 2 * change.square().sum()
+        )
         value.backward()
         return value
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from oncue.agent.windows import find_windows
 from oncue.core.graph import fold
+from oncue.core.referee import same_arguments, same_tool, score, total
 from oncue.learner import metrics
 from oncue.learner.bootstrap import estimate
-from oncue.learner.referee import same_arguments, same_tool, score, total
-from oncue.learner.replay import Log, Trace, check_policy, replay
-from oncue.learner.windows import find_windows
+from oncue.learner.replay import NEVER, Log, Trace, replay
+from oncue.runtime.serving import check_policy
 from oncue.storage.project import Project
 
 
@@ -22,7 +23,7 @@ def evaluate(
     *,
     rated: bool = False,
 ) -> list[dict[str, Any]]:
-    for name in policies:
+    for name in {*policies} - {NEVER}:
         check_policy(project, name)
     conversations = [fold("", log).facts for log in logs]
     windows = [find_windows(facts, project.catalog) for facts in conversations]

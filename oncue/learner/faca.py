@@ -1,7 +1,7 @@
 """FACA (arXiv 2608.17499): a segment's advantage is its rollout's outcome, plus the user's next reaction."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -27,12 +27,28 @@ class Credit(NamedTuple):
 
 def credit(group: Sequence[Rollout]) -> list[list[Credit]]:
     """By rollout and segment. A polarity is compared among the rollouts that reached the same segment index."""
-    outcomes = _normalised({n: rollout.outcome for n, rollout in enumerate(group) if rollout.outcome is not None})
+    outcomes = normalised({n: rollout.outcome for n, rollout in enumerate(group) if rollout.outcome is not None})
     by_index = [
-        _normalised({n: one.reactions[index].polarity for n, one in enumerate(group) if index < len(one.reactions)})
+        normalised({n: one.reactions[index].polarity for n, one in enumerate(group) if index < len(one.reactions)})
         for index in range(max(len(rollout.reactions) for rollout in group))
     ]
     return [[Credit(outcomes.get(n, 0), found[n]) for found in by_index if n in found] for n in range(len(group))]
+
+
+def grouped(tasks: Sequence[str | None]) -> list[list[int]]:
+    """The numbers of the rollouts of each task. One with no task is alone."""
+    groups: defaultdict[str | int, list[int]] = defaultdict(list)
+    for number, task in enumerate(tasks):
+        groups[task or number].append(number)
+    return list(groups.values())
+
+
+def listed(rollouts: Sequence[Rollout], groups: list[list[int]], weight: float) -> Iterator[tuple[int, list[Any]]]:
+    """Each rollout's number, with the reaction and the advantage of each of its segments."""
+    for group in groups:
+        for number, credits in zip(group, credit([rollouts[number] for number in group]), strict=True):
+            pairs = zip(rollouts[number].reactions, credits, strict=True)
+            yield number, [reaction._asdict() | {"advantage": one.advantage(weight)} for reaction, one in pairs]
 
 
 def telemetry(groups: Sequence[Sequence[Rollout]], weight: float) -> dict[str, Any]:
@@ -54,7 +70,7 @@ def telemetry(groups: Sequence[Sequence[Rollout]], weight: float) -> dict[str, A
     }
 
 
-def _normalised(values: dict[int, float]) -> dict[int, float]:
+def normalised(values: dict[int, float]) -> dict[int, float]:
     if len(values) < 2:
         return dict.fromkeys(values, 0.0)
     return dict(

@@ -36,6 +36,16 @@ class Head(nn.Module):
         self.bias[1:] = (counts[:, : Timing.WAIT] / counts[:, Timing.WAIT :]).log().flatten()
         self.tool_bias[:] = (upcoming[upcoming >= 0].bincount(minlength=len(self.tool_bias)) + 0.5).log()
 
+    @torch.no_grad()
+    def go_on_from(self, readout: Readout) -> None:
+        """Give the same scores as an earlier adapter's readout."""
+        weights, bias = (self.bias.new_tensor(part) for part in (readout.weights, readout.bias))
+        self.bias[:], scaled = bias + weights @ self.centre, weights * self.spread
+        pairs = scaled[1:].unflatten(0, (-1, 3))
+        shared = pairs.mean(1, keepdim=True)  # `forward` adds half of it by tool, and a quarter as the pairs' mean
+        self.by_tool[:-1] = shared[:, 0] / 2
+        self.weights[:] = torch.cat([scaled[:1], (pairs - 0.75 * shared).flatten(0, 1)])
+
     def forward(self, logits: Tensor) -> Tensor:
         features = self._standardised(logits)
         scores = features @ self.weights.T

@@ -1,87 +1,154 @@
-"""`oncue learn`: train, calibrate, publish, gate and promote."""
+"""`oncue learn`: train, calibrate, publish, gate, and promote or start a canary. Only its last step changes serving."""
 
 import gc
 import os
 import shutil
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
-
-from filelock import FileLock, Timeout
 
 from oncue.agent.manifest import Manifest
-from oncue.core.errors import Conflict, NotFound, Unavailable
-from oncue.core.events import Posted
-from oncue.learner.evaluation import refereed
+from oncue.core.errors import Conflict, OncueError, Unavailable
+from oncue.learner import gate
+from oncue.learner.experience import Experience
 from oncue.learner.plan import Plan
-from oncue.learner.replay import replay
-from oncue.learner.training import Report, train
+from oncue.learner.team import Team
+from oncue.learner.trainer import Report
+from oncue.learner.training import Course, Progress, train
+from oncue.runtime import canary
+from oncue.runtime.credit import ADVANTAGES
+from oncue.storage.database import stamp
+from oncue.storage.erasure import expire
+from oncue.storage.jobs import Ending, Job
 from oncue.storage.project import Project
 
-
-@dataclass(frozen=True)
-class Outcome:
-    version: str
-    verdict: Literal["promoted", "rejected", "unchanged", "no signal"]
-    reason: str
-    gate: dict[str, Any] | None = None
+_LIVE = timedelta(hours=24)  # with no reaction for this long, there is no traffic to try a canary on
+_SAVE_SECONDS = 2
 
 
-def learn(project: Project, report: Report) -> Outcome:
+def learn(project: Project, report: Report, *, from_scratch: bool = False) -> Job | None:
+    """None in a process that only helps to train. A failure is recorded, and then raised."""
     # oneDNN keeps a compiled kernel for each shape that it meets, and in training shapes seldom repeat.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
+    team = Team(project.settings.model)
+    if not team.leads:
+        if course := team.hear():
+            train(project, course, project.run, Progress(), team)
+        return None
+    with team.leading(), project.database.claim("learn"), _recorded(project) as job:
+        job.status, job.reason = _cycle(project, job, _progress(project, job, report), team, from_scratch)
+    return job
+
+
+@contextmanager
+def _recorded(project: Project) -> Iterator[Job]:
+    job = project.jobs.begin()
+    job.status, job.started_at = "running", datetime.now(UTC)
+    project.jobs.save(job)
     try:
-        with FileLock(project.state / "learn.lock", timeout=0):
-            return _learn(project, project.state / "run", report)
-    except Timeout:
-        raise Conflict("Another `oncue learn` is running in this project.") from None
+        yield job
+    except BaseException as error:  # only our own messages are sure to quote no conversation
+        job.status, job.reason = "failed", str(error) if isinstance(error, OncueError) else type(error).__name__
+        raise
+    finally:
+        job.ended_at = datetime.now(UTC)
+        project.jobs.save(job)
 
 
-def _learn(project: Project, run: Path, report: Report) -> Outcome:
-    plan, judged = Plan.draw_up(project), project.state / "last-run"
-    earlier = Plan.load(run)
-    if earlier and any(run.glob("*.pt")) and (resumed := earlier.resumed(plan, project)):
-        plan = resumed
-    else:
-        shutil.rmtree(run, ignore_errors=True)
-        digest, _, version = judged.read_text().partition(" ") if judged.exists() else ("", "", "")
-        if digest == plan.digest:
-            return Outcome(version, "unchanged", "there are no new conversations, tools or settings to learn from")
-        run.mkdir()
-        plan.save(run)
+def _progress(project: Project, job: Job, report: Report) -> Progress:
+    saved = 0.0
+
+    def tell(stage: str, done: float, remark: str) -> None:
+        nonlocal saved
+        job.stage, job.done, job.curves = stage, round(done, 3), progress.curves()
+        if time.monotonic() - saved > _SAVE_SECONDS:
+            with suppress(Unavailable):  # an hour of training does not end for want of a progress bar
+                project.jobs.save(job)
+            saved = time.monotonic()
+        report(stage, done, remark)
+
+    return (progress := Progress(tell))
+
+
+def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scratch: bool) -> tuple[Ending, str]:
+    expire(project)
+    canary.watch(project)
+    rollout, run = project.adapters.rollout(), project.run
+    job.incumbent, seen = (rollout.version, rollout.id) if rollout else (None, 0)
+    if rollout and rollout.canary:
+        job.version = rollout.canary
+        return "in canary", "it is still on trial, so nothing new was trained"
+    plan, experience = _plan(project, run, from_scratch)
+    job.data = experience.summary(plan.splits["train"] if plan.fresh is None else plan.fresh) | {"parent": plan.parent}
+    latest = next((earlier.version for earlier in project.jobs.latest(1, trained=True)), job.incumbent)
+    if (
+        not from_scratch
+        and (last := Plan.of(project, latest))
+        and last.recipe == plan.recipe
+        and not plan.has_news_for(last)
+    ):
+        job.data["fresh"], needed = len(plan.changed_since(last)), plan.settings.live.min_conversations
+        return "too little signal", f"{job.data['fresh']} of the {needed} conversations that it waits for are new"
+    run.mkdir(exist_ok=True)
+    plan.save(run)
+    project.annotations.put(
+        "credit", {id: ADVANTAGES.dump_json(one).decode() for id, one in experience.advantages.items()}
+    )
     if not (published := run / f"{plan.digest}.version").exists():
-        version = project.adapters.publish(train(project, plan, run, report))
-        published.write_text(version)
-        gc.collect()  # the trained model sits in reference cycles, and the gate is about to load another
-    outcome = _gate(project, plan, published.read_text(), report)
-    if outcome.verdict == "promoted":
-        project.adapters.promote(outcome.version)
-    judged.write_text(f"{plan.digest} {outcome.version}")
+        course = Course(plan, experience.cases("train", None if plan.fresh is None else {*plan.fresh}))
+        team.tell(course)
+        with _gpu(project):
+            draft = train(project, course, run, progress, team, experience.cases("calibration"))
+            gc.collect()  # the trained model sits in reference cycles, and another is about to be loaded
+            team.release_memory()
+        published.write_text(project.adapters.publish(draft))
+    job.version = published.read_text()
+    ending = _judge(project, job, plan, experience, seen, progress.report)
     shutil.rmtree(run)
-    return outcome
+    return ending
 
 
-def _gate(project: Project, plan: Plan, candidate: str, report: Report) -> Outcome:
-    """A candidate replaces the incumbent unless it is worse on the gate's conversations."""
-    grpo = Manifest.load(project.adapters.folder(candidate)).provenance.get("grpo")
-    if grpo and grpo["opportunities"] and not grpo["groups_that_acted"]:
-        return Outcome(candidate, "no signal", "every sampled decision was to wait, so it is not promoted")
-    stored = map(project.log.read, plan.splits["gate"])
-    logs = [posted for log in stored if (posted := [event for event in log if isinstance(event, Posted)])]
+def _plan(project: Project, run: Path, from_scratch: bool) -> tuple[Plan, Experience]:
+    """An interrupted run goes on with its own conversations, unless any of them has been erased or withheld."""
+    plan = Plan.draw_up(project, experience := Experience(project), from_scratch=from_scratch)
+    if (earlier := Plan.load(run)) and any(run.glob("*.pt")) and (resumed := earlier.resumed(plan)):
+        then = Experience(project, earlier.splits)
+        if then.members["train"].keys() == earlier.splits["train"].keys():
+            return resumed, then
+    shutil.rmtree(run, ignore_errors=True)
+    return plan, experience
 
-    def judge(version: str) -> dict[str, Any]:
-        return refereed(replay(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), "")))
 
-    new, incumbent = judge(candidate), project.adapters.active()
-    if incumbent is None:
-        return Outcome(candidate, "promoted", "it is the first adapter", new)
-    if not new["calls"]:
-        return Outcome(candidate, "promoted", "no held-out conversation has a call to judge it by", new)
+def _gpu(project: Project) -> AbstractContextManager[None]:
+    if not (vllm := project.settings.vllm) or not vllm.sleep:
+        return nullcontext()
+    from oncue.agent.vllm.sleep import asleep
+
+    return asleep(vllm)
+
+
+def _judge(
+    project: Project, job: Job, plan: Plan, experience: Experience, seen: int, report: Report
+) -> tuple[Ending, str]:
+    version = str(job.version)
+    provenance = Manifest.load(project.adapters.folder(version)).provenance
+    job.data |= {stage: provenance[stage] for stage in ("grpo", "faca") if stage in provenance}
+    if (grpo := provenance.get("grpo")) and grpo["opportunities"] and not grpo["groups_that_acted"]:
+        job.gate = {}
+        return "too little signal", "there was no signal, since every sampled decision was to wait"
+    if plan.simulation:
+        passed, reason, figures = gate.in_simulation(project, version, job.incumbent, report)
+    else:
+        passed, reason, figures = gate.on_logs(project, experience.cases("gate"), version, job.incumbent, report)
+    job.gate = figures
+    if not passed:
+        return "rejected", reason
+    tried = "gain" in figures and project.settings.canary.share and project.suggestions.any_reaction(stamp() - _LIVE)
     try:
-        old = judge(incumbent)
-    except (NotFound, Unavailable) as error:
-        return Outcome(candidate, "promoted", f"{incumbent} cannot serve ({error})", new)
-    ours, theirs = ((figures["tool"]["f1"] + figures["exact"]["f1"]) / 2 for figures in (new, old))
-    reason = f"its mean of tool and exact F1 is {ours:.3f}, against {theirs:.3f} for {incumbent}"
-    return Outcome(candidate, "promoted" if ours >= theirs else "rejected", reason, new)
+        (project.adapters.start_canary if tried else project.adapters.promote)(version, reason, after=seen)
+    except Conflict:
+        return "rejected", "the incumbent was changed while it was being trained"
+    return "in canary" if tried else "promoted", reason

@@ -9,14 +9,14 @@ from oncue.agent.reactions import NO_REACTION, Kind, Reaction, Segment, unless_u
 from oncue.learner.judge import BadAnswer, Judge
 
 _CHARACTERS = 2000
-_INSTRUCTIONS = """Say how the user's turn reacts to the agent's turn, and how sure you are, from 0 to 1.
-confirms: agrees, accepts or says that it worked.
+KINDS = """confirms: agrees, accepts or says that it worked.
 supplies: gives what the agent asked for, even if that is a "no".
 closes: thanks, or needs nothing else. "No, that's all" closes.
 neutral: vague, unreadable, stalling, or a new request or question that implies no fault.
 asks_clarification: did not understand the agent.
 challenges: objects, corrects the agent, says that it failed, or declines what it offered.
 changes_mind: withdraws or alters their own request."""
+_INSTRUCTIONS = f"Say how the user's turn reacts to the agent's turn, and how sure you are, from 0 to 1.\n{KINDS}"
 
 
 class _Answer(BaseModel):

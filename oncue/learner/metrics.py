@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from oncue.agent.windows import Window, step_ends
 from oncue.core.facts import Fact
-from oncue.learner.referee import Step, same_arguments, same_tool, score, total
+from oncue.core.referee import Step, same_arguments, same_tool, score, total
 from oncue.learner.rewards import agreement, references_at
-from oncue.learner.windows import Window, step_ends
 
 Figures = dict[str, float | None]
 """A figure is None where its denominator is 0."""

@@ -11,9 +11,9 @@ from typing import Any
 from oncue.agent.evidence import leaves, parsed
 from oncue.agent.grounding import CLOCK
 from oncue.agent.slots import Slot, as_day
+from oncue.agent.windows import calls
 from oncue.core.facts import Call, Fact, Result, Speech
 from oncue.learner.habits import Usage
-from oncue.learner.windows import calls
 
 _ONSETS = [*"bcdfghjklmnprstvwxyz", "br", "ch", "gr", "kh", "kr", "ng", "pr", "qu", "sh", "st", "sz", "th"]
 _VOWELS = [*"aaaeeiioouy", "ai", "ee", "ia", "ou"] * 2 + ["é", "ü"]

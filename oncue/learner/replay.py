@@ -1,27 +1,26 @@
 """Replaying logged conversations through the real turn code."""
 
 import asyncio
+import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import get_args
+from datetime import UTC, datetime, time
 
 from oncue.core.access import ADMIN
-from oncue.core.errors import InvalidInput, Unavailable
+from oncue.core.errors import Unavailable
 from oncue.core.events import Posted
-from oncue.core.settings import PromptedForm, ServeSettings
-from oncue.learner.referee import Step, Use
+from oncue.core.facts import Call, Fact, Result, Speech, by_step
+from oncue.core.messages import Message
+from oncue.core.referee import Step, Use
+from oncue.core.settings import ServeSettings
+from oncue.learner.importing.transcript import tool_call
 from oncue.runtime.deciding import Decider
-from oncue.runtime.serving import Serving, load_policy
+from oncue.runtime.journal import Scratch
+from oncue.runtime.serving import PROMPTED, serving_alone
 from oncue.runtime.turns import Conversations, Turn
-from oncue.storage.database import Database
-from oncue.storage.log import EventLog
 from oncue.storage.project import Project
 from oncue.tools.toolbox import Toolbox
 
 NEVER = "never"
-PROMPTED = {f"prompted:{form}": form for form in get_args(PromptedForm)}
 _AT_ONCE = 16
 _PATIENT = ServeSettings(decision_seconds=3600)
 
@@ -29,39 +28,37 @@ Log = Sequence[Posted]
 Trace = list[Step]
 
 
-def check_policy(project: Project, name: str) -> None:
-    if name in PROMPTED and not project.settings.prompted:
-        raise InvalidInput(f"The policy {name} needs a model under `prompted` in the settings.")
-    if name not in (NEVER, *PROMPTED):
-        project.adapters.folder(name)
-
-
 def replay(project: Project, name: str, logs: Sequence[Log], advance: Callable[[int], None]) -> list[Trace]:
-    """With an adapter, a prompted form or `NEVER`. It goes to a scratch database, so it can never be learned from."""
-    check_policy(project, name)
+    """With an adapter, a prompted form or `NEVER`. Nothing is stored, so it can never be learned from."""
     if name == NEVER:
         return [[Step(calls, []) for _, calls in turns(log)] for log in logs]
-    serving = Serving(None if name in PROMPTED else load_policy(project, name))
-    if name in PROMPTED and project.settings.prompted:
-        from oncue.agent.prompted import PromptedPolicy  # the SDK is slow to import
+    # The operator's rules are left out: logs hold no context to bind from, and it is the policy that is judged.
+    toolbox = Toolbox.of(project.catalog)
 
-        serving.prompted = PromptedPolicy(project.settings.prompted.model_copy(update={"form": PROMPTED[name]}))
-    try:
-        with (
-            TemporaryDirectory(dir=project.state, prefix="replay-") as scratch,
-            closing(Database(Path(scratch, "replay.db"))) as database,
-        ):
-            # The operator's rules are left out: logs hold no context to bind from, and it is the policy that is judged.
-            decider = Decider(serving, Toolbox.of(project.catalog), project.pause, _PATIENT, shadow=True)
-            traces = asyncio.run(_replay_all(Conversations(EventLog(database), decider), logs, advance))
-    finally:
-        if serving.policy:
-            serving.policy.engine.close()
+    async def run() -> list[Trace]:
+        async with serving_alone(project, name) as serving:
+            decider = Decider(serving, toolbox, None, _PATIENT, shadow=True)
+            return await _replay_all(Conversations(Scratch(), decider), logs, advance)
+
+    traces = asyncio.run(run())
     # A chat model now and then gives an unusable answer, which is part of how good it is.
     failures = [step.failure for trace in traces for step in trace if step.failure]
-    if failures and (serving.policy or len(failures) == sum(map(len, traces))):
+    if failures and (name not in PROMPTED or len(failures) == sum(map(len, traces))):
         raise Unavailable(failures[0])
     return traces
+
+
+def as_log(facts: Sequence[Fact]) -> Log:
+    """A served conversation as if nobody had seen a suggestion: each approved call is just a call."""
+    log = []
+    for step in by_step(facts):
+        at = datetime.combine(step[0].day, time(12), UTC) if step[0].day else None
+        calls = [tool_call(None, f.tool, json.dumps(f.arguments)) for f in step if isinstance(f, Call)]
+        said = [{"role": fact.role, "content": fact.text} for fact in step if isinstance(fact, Speech)]
+        results = [{"role": "tool", "content": f.text, "is_error": f.failed} for f in step if isinstance(f, Result)]
+        first = [{"role": "assistant", **(said[0] if said else {}), "tool_calls": calls}] if calls else said
+        log += [Posted(at=at, message=Message.model_validate(message)) for message in [*first, *results]]
+    return log
 
 
 def turns(log: Log) -> Iterator[tuple[Turn, list[Use]]]:
@@ -86,7 +83,7 @@ async def _replay_all(runtime: Conversations, logs: Sequence[Log], advance: Call
                     for status in ("ready", "pending")
                 )
                 trace.append(Step(calls, ready, pending, state.no_decision))
-            await runtime.erase(ADMIN, str(number))
+            await runtime.ledger.drop(str(number))
             traces[number] = trace
             advance(len(traces))
 

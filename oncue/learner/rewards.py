@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oncue.agent.timing import Timing
+from oncue.agent.windows import Window
 from oncue.core.facts import Fact, call_key
 from oncue.core.messages import Arguments
-from oncue.learner.windows import Window
 
 _PENDING_WORTH = 0.25
 

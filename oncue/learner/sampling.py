@@ -11,7 +11,7 @@ from oncue.agent.embedded.job import Job, Request, advance
 from oncue.agent.embedded.writer import Lexicon
 from oncue.learner.episode import Episode, Pick
 from oncue.learner.rewards import Proposal
-from oncue.learner.student import Output, Student, mixed_precision
+from oncue.learner.student import Output, Student
 
 Ready = Mapping[tuple[int, str], Sequence[int]]
 _OTHER = "\N{REPLACEMENT CHARACTER}"
@@ -27,10 +27,13 @@ def sample_along_references(episode: Episode, ready: Ready, student: Student, ou
     found = {}
     for turn, tool in ready:
         reference, values = episode.lesson.references.get((episode.ends[turn], tool), ({}, []))
-        found[turn, tool] = reference, [one for one in values if episode.constrain(one.slot, one.indexes, lexicon)]
+        found[turn, tool] = (
+            reference,
+            [one for one in values if episode.masks.add(one.slot.grammar, one.indexes, lexicon)],
+        )
     drawn: dict[int, list[int]] = {}
     if indexes := [index for _, values in found.values() for value in values for index in value.indexes]:
-        chances = episode.value_log_probs(student, output, indexes).exp().cpu()
+        chances = episode.masks.log_probs(student, output, indexes).exp().cpu()
         tokens = chances.multinomial(max(map(len, ready.values())), replacement=True, generator=episode.generator)
         drawn = dict(zip(indexes, tokens.tolist(), strict=True))
     for (turn, tool), members in ready.items():
@@ -40,7 +43,7 @@ def sample_along_references(episode: Episode, ready: Ready, student: Student, ou
             for value in values:
                 for index in value.indexes:
                     episode.picks.append(Pick(turn, member, index, drawn[index][place]))
-                    if drawn[index][place] != episode.tokens[index]:
+                    if drawn[index][place] != episode.page.tokens[index]:
                         arguments[value.slot.name] = _OTHER
                         break
             episode.propose(turn, member, Proposal(tool, True, arguments))
@@ -55,10 +58,12 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
         end, slots = episode.ends[turn], renderer.slots[tool]
         evidence, likely = lesson.evidence(end), [one.arguments for one in episode.turns[turn].references]
         blank = form(tool, renderer, evidence, likely)
-        job = Job(Request("", lesson.prompt.through(end), [blank] * len(members), Future()), sheet, network, lexicon)
+        seed = int(torch.randint(2**62, (), generator=episode.generator))
+        job = Job(
+            Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, network, lexicon
+        )
         while slots and not job.reading:
-            with mixed_precision(network):
-                advance(network, [job], label_weights, episode.generator)
+            advance(network, [job], label_weights)
         added: dict[str, list[int]] = {}
         for member, values in zip(members, job.reading.values if job.reading else [[]] * len(members), strict=True):
             if slots and repr(values) not in added:
@@ -67,8 +72,10 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
                 for slot, field, tokens in zip(slots, blank.fields, values, strict=True):
                     if tokens:
                         start = branch.extend(field.key + tokens) + len(field.key)
-                        episode.constrain(slot, range(start, start + len(tokens)), lexicon)
+                        episode.masks.add(slot.grammar, range(start, start + len(tokens)), lexicon)
                         added[repr(values)] += range(start, start + len(tokens))
-            episode.picks += (Pick(turn, member, index, episode.tokens[index]) for index in added.get(repr(values), []))
+            episode.picks += (
+                Pick(turn, member, index, episode.page.tokens[index]) for index in added.get(repr(values), [])
+            )
             call = fill(tool, values, renderer, evidence)
             episode.propose(turn, member, Proposal(tool, not call.missing, call.arguments))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
@@ -10,12 +11,14 @@ from peft import LoraConfig, get_peft_model
 from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 
-from oncue.agent.embedded.attention import Span, visibility
+from oncue.agent.embedded.attention import NAME, Span, visibility
 from oncue.agent.embedded.network import Network
+from oncue.agent.embedded.weights import load_weights
+from oncue.agent.readout import Readout
 from oncue.core.settings import LearnSettings
 from oncue.learner.curriculum import Curriculum
-from oncue.learner.examples import Example
 from oncue.learner.head import Head
+from oncue.learner.pages import Example
 
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -34,16 +37,27 @@ class Output(NamedTuple):
 
 
 class Student:
-    def __init__(self, network: Network, curriculum: Curriculum, settings: LearnSettings) -> None:
+    def __init__(
+        self, network: Network, curriculum: Curriculum, settings: LearnSettings, parent: Path | None = None
+    ) -> None:
         self.network, self.labels = network, curriculum.renderer.format.labels
         self.head = Head(len(self.labels), len(curriculum.renderer.format.tools)).to(network.device)
-        self._start_head(curriculum, Random(settings.seed))
         torch.manual_seed(settings.seed)
         config = LoraConfig(
             r=settings.rank, lora_alpha=2 * settings.rank, target_modules=_PROJECTIONS, task_type="CAUSAL_LM"
         )
         self.adapter: Any = get_peft_model(network.model, config, revision=network.revision)
         self.weights = {name: weight for name, weight in self.adapter.named_parameters() if weight.requires_grad}
+        network.mixed = network.dtype == torch.bfloat16
+        if parent:
+            load_weights(self.adapter, parent)
+        self._start_head(curriculum, Random(settings.seed))
+        if parent:
+            self.head.go_on_from(Readout.load(parent))
+
+    def save(self, folder: Path) -> None:
+        self.adapter.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)
 
     def parameters(self) -> list[Tensor]:
         return [*self.weights.values(), *self.head.parameters()]
@@ -63,6 +77,18 @@ class Student:
         """Around passes, and their backward passes, which may repeat them."""
         with disable_input_dtype_casting(self.adapter):
             yield
+
+    @contextmanager
+    def as_stock_model(self) -> Iterator[Any]:
+        """With ordinary attention, for a trainer that pads its batches."""
+        model = self.network.model
+        model.set_attn_implementation("sdpa")
+        try:
+            yield self.adapter
+        finally:
+            model.set_attn_implementation(NAME)
+            model.activation_checkpointing_disable()
+            self.adapter.eval().zero_grad()
 
     @contextmanager
     def wearing(self, values: Sequence[Tensor]) -> Iterator[None]:
@@ -89,17 +115,11 @@ class Student:
         self.head.start_from(torch.cat(logits), timings, upcoming)
 
 
-def mixed_precision(network: Network) -> torch.autocast:
-    """The adapter's weights stay in float32, where small updates are not rounded away."""
-    return torch.autocast(network.device.type, torch.bfloat16, enabled=network.dtype == torch.bfloat16)
-
-
 def hidden_states(network: Network, examples: Sequence[Example]) -> Sequence[Tensor]:
     spans = [Span(visibility(network.tensor(e.branches), network.tensor(e.forks), 0, network.dtype)) for e in examples]
     tokens = [token for example in examples for token in example.tokens]
     positions = [position for example in examples for position in example.positions]
-    with mixed_precision(network):
-        return network.hidden(tokens, positions, spans).split_with_sizes([len(example.tokens) for example in examples])
+    return network.hidden(tokens, positions, spans).split_with_sizes([len(example.tokens) for example in examples])
 
 
 def label_logits(network: Network, labels: list[int], examples: Sequence[Example], hidden: Sequence[Tensor]) -> Tensor:

@@ -10,10 +10,12 @@ from accelerate import Accelerator
 
 from oncue.core.errors import InvalidInput
 from oncue.core.settings import LearnSettings
+from oncue.learner.team import Team
+from oncue.learner.trainer import Log
 
 
 @contextmanager
-def tracked(settings: LearnSettings, folder: Path, run: str) -> Iterator[Accelerator]:
+def tracked(settings: LearnSettings, folder: Path, run: str, team: Team) -> Iterator[Log]:
     for tracker in settings.trackers:
         if not find_spec(tracker):  # accelerate would skip it without a word
             raise InvalidInput(f"learn.trackers names {tracker}, which is not installed. Run `pip install {tracker}`.")
@@ -22,10 +24,10 @@ def tracked(settings: LearnSettings, folder: Path, run: str) -> Iterator[Acceler
     options = {"mlflow": {"run_name": run}, "wandb": {"name": run, "dir": str(folder)}}
     os.environ.setdefault("MLFLOW_TRACKING_URI", f"sqlite:///{folder / 'mlflow.db'}")
     accelerator = Accelerator(
-        device_placement=False, log_with=list(settings.trackers) or None, project_dir=str(folder / run)
+        cpu=team.on_cpu, device_placement=False, log_with=list(settings.trackers) or None, project_dir=str(folder / run)
     )
     try:
         accelerator.init_trackers("oncue", init_kwargs=options)
-        yield accelerator
+        yield accelerator.log
     finally:
         accelerator.end_training()

@@ -6,44 +6,56 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from statistics import fmean
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from oncue.core.errors import Unavailable
 from oncue.core.settings import LearnSettings
-from oncue.learner.examples import Probe
+from oncue.learner.pages import Example
 from oncue.learner.student import Student
+from oncue.learner.team import Team
+
+Report = Callable[[str, float, str], None]
+"""Takes a stage, the share of it that is done, and a remark."""
+Log = Callable[[dict[str, float], int], None]
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
 _HEAD_RATE = 1e-3
-_RECOMPUTE_ABOVE = 1400  # tokens in a pass; beyond this, activations are recomputed rather than kept
+_RECOMPUTE_ABOVE = 24_000_000  # tokens x layers x width in a pass; beyond this, activations are recomputed, not kept
 
 
 class _Sized(Protocol):
     @property
-    def tokens(self) -> list[int]: ...
+    def size(self) -> int: ...
 
+
+class _Paged(Protocol):
     @property
-    def probes(self) -> list[Probe]: ...
+    def page(self) -> Example: ...
 
 
-Item = TypeVar("Item", bound=_Sized)
+Drawn = TypeVar("Drawn", bound=_Sized)
+Item = TypeVar("Item", bound=_Paged)
 
 
-class Objective(Protocol[Item]):
+class Objective(Protocol[Drawn, Item]):
     updates: int  # on each batch
 
-    def draw(self, number: int, rng: Random, done: float) -> list[Item]:
-        """What one conversation adds to a batch."""
+    def draw(self, number: int, rng: Random, done: float) -> list[Drawn]:
+        """What one conversation adds to a batch. Every process draws the whole batch, so this must be cheap."""
+
+    def prepare(self, drawn: Sequence[Drawn]) -> Sequence[Item]:
+        """The costly part, on this process's share alone."""
 
     def loss(self, items: Sequence[Item]) -> Tensor:
         """Summed over their steps."""
 
-    def figures(self, batch: Sequence[Item]) -> dict[str, float]: ...
+    def figures(self, batch: Sequence[Item]) -> dict[str, float]:
+        """An int is a count, and a float a mean."""
 
 
 class Stage(NamedTuple):
@@ -55,13 +67,14 @@ class Stage(NamedTuple):
 
 
 @dataclass
-class Trainer(Generic[Item]):
+class Trainer(Generic[Drawn, Item]):
     student: Student
-    objective: Objective[Item]
+    objective: Objective[Drawn, Item]
     stage: Stage
     settings: LearnSettings
     folder: Path
-    accelerator: Accelerator
+    team: Team
+    log: Log = lambda *_: None
     clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
@@ -74,12 +87,13 @@ class Trainer(Generic[Item]):
         self._checkpoint = self.folder / f"{self.stage.name}-{student.network.revision}.pt"
         self.visits, self.seconds = 0, 0.0
         self.totals: dict[str, float] = {}  # of the objective's figures, and of "batches"
-        if self._checkpoint.exists():
-            saved = torch.load(self._checkpoint, map_location=student.network.device, weights_only=True)
-            student.adapter.load_state_dict(saved["weights"], strict=False)
-            student.head.load_state_dict(saved["head"])
-            self._optimizer.load_state_dict(saved["optimizer"])
-            self.visits, self.seconds, self.totals = saved["visits"], saved["seconds"], saved["totals"]
+        resumes = self.team.leads and self._checkpoint.exists()
+        saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True) if resumes else self._state()
+        saved = self.team.from_leader(saved)  # so the others need no checkpoint of their own, and all start alike
+        student.adapter.load_state_dict(saved["weights"], strict=False)
+        student.head.load_state_dict(saved["head"])
+        self._optimizer.load_state_dict(saved["optimizer"])
+        self.visits, self.seconds, self.totals = saved["visits"], saved["seconds"], saved["totals"]
 
     @property
     def done(self) -> float:
@@ -92,42 +106,49 @@ class Trainer(Generic[Item]):
 
     def run(self) -> Iterator[dict[str, float]]:
         """Train, giving the figures of each batch."""
-        saved = self.seconds
+        saved, team = self.seconds, self.team
         while (before := self.done) < 1:
             started = self.clock()
             with self.student.computing():
-                batch = self._batch()
+                drawn = self._draw()
+                own = team.own_share(drawn, [one.size for one in drawn])
+                batch = self.objective.prepare(own) if own else []
                 middle = (before + self.done) / 2
                 share_of_peak = min(middle / _WARM_UP, (1 - middle) / (1 - _WARM_UP))
                 losses = [self._update(batch, share_of_peak) for _ in range(self.objective.updates)]
-            figures = {"loss": losses[0]} | self.objective.figures(batch)
-            self.totals = {name: self.totals.get(name, 0) + value for name, value in (figures | {"batches": 1}).items()}
-            self.accelerator.log({f"{self.stage.name}/{name}": value for name, value in figures.items()}, self.visits)
-            self.seconds += self.clock() - started
-            if self.seconds - saved > _CHECKPOINT_SECONDS or self.done == 1:
-                self._save()
+            parts = team.from_all((losses[0], self.objective.figures(batch) if batch else {}, self.clock() - started))
+            figures = {"loss": sum(loss for loss, _, _ in parts)} | _merged([found for _, found, _ in parts if found])
+            for name, value in (figures | {"batches": 1}).items():
+                self.totals[name] = self.totals.get(name, 0) + value
+            self.log({f"{self.stage.name}/{name}": value for name, value in figures.items()}, self.visits)
+            self.seconds += max(seconds for _, _, seconds in parts)
+            if team.leads and (self.seconds - saved > _CHECKPOINT_SECONDS or self.done == 1):
+                torch.save(self._state(), partial := self._checkpoint.with_suffix(".partial"))
+                partial.replace(self._checkpoint)
                 saved = self.seconds
             yield figures
 
-    def _batch(self) -> list[Item]:
-        batch: list[Item] = []
+    def _draw(self) -> list[Drawn]:
+        drawn: list[Drawn] = []
         seed = f"{self.settings.seed} {self.stage.name}"
-        while sum(len(item.tokens) for item in batch) < self.settings.batch_tokens and self.done < 1:
+        while sum(one.size for one in drawn) < self.settings.batch_tokens and self.done < 1:
             epoch, place = divmod(self.visits, self.stage.conversations)
             number = _order(f"{seed} epoch {epoch}", self.stage.conversations)[place]
-            batch += self.objective.draw(number, Random(f"{seed} {self.visits}"), self.done)
+            drawn += self.objective.draw(number, Random(f"{seed} {self.visits}"), self.done)
             self.visits += 1
-        return batch
+        return drawn
 
-    def _update(self, batch: list[Item], share_of_peak: float) -> float:
-        total = 0.0
-        steps = max(1, sum(len(item.probes) for item in batch))
+    def _update(self, batch: Sequence[Item], share_of_peak: float) -> float:
+        """The loss is divided by the steps of the whole team, so the update is that of one process with all of them."""
+        total, parameters = 0.0, self.student.parameters()
+        steps = max(1, sum(self.team.from_all(sum(len(item.page.probes) for item in batch))))
         for group in _passes(batch, self.settings.batch_tokens):
-            self._recompute(sum(len(item.tokens) for item in group) > _RECOMPUTE_ABOVE)
+            self._recompute(sum(item.page.size for item in group))
             loss = self.objective.loss(group) / steps
-            self.accelerator.backward(loss)
+            loss.backward()
             total += loss.item()
-        if not self.accelerator.clip_grad_norm_(self.student.parameters(), 1.0).isfinite():
+        self.team.sum_gradients(parameters)
+        if not torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
             raise Unavailable("Training diverged. Lower the learning rate, or set model.dtype to float32.")
         for weights in self._optimizer.param_groups:
             weights["lr"] = weights["peak"] * share_of_peak
@@ -135,18 +156,23 @@ class Trainer(Generic[Item]):
         self._optimizer.zero_grad()
         return total
 
-    def _save(self) -> None:
-        state = {"weights": self.student.weights, "head": self.student.head.state_dict()}
+    def _state(self) -> dict[str, Any]:
+        weights = {name: weight.detach().cpu() for name, weight in self.student.weights.items()}
+        head = {name: weight.cpu() for name, weight in self.student.head.state_dict().items()}
         progress = {"visits": self.visits, "seconds": self.seconds, "totals": self.totals}
-        partial = self._checkpoint.with_suffix(".partial")
-        torch.save(state | progress | {"optimizer": self._optimizer.state_dict()}, partial)
-        partial.replace(self._checkpoint)
+        return progress | {"weights": weights, "head": head, "optimizer": self._optimizer.state_dict()}
 
-    def _recompute(self, wanted: bool) -> None:
+    def _recompute(self, tokens: int) -> None:
         model = self.student.network.model
+        wanted = tokens * model.config.num_hidden_layers * model.config.hidden_size > _RECOMPUTE_ABOVE
         if wanted != model.is_activation_checkpointing:
             (model.activation_checkpointing_enable if wanted else model.activation_checkpointing_disable)()
             model.train(wanted)
+
+
+def _merged(parts: list[dict[str, float]]) -> dict[str, float]:
+    first = parts[0] if parts else {}
+    return {name: (sum if isinstance(first[name], int) else fmean)([part[name] for part in parts]) for name in first}
 
 
 @lru_cache(1)
@@ -154,11 +180,11 @@ def _order(seed: str, count: int) -> list[int]:
     return Random(seed).sample(range(count), count)
 
 
-def _passes(batch: list[Item], tokens: int) -> Iterator[list[Item]]:
+def _passes(batch: Sequence[Item], tokens: int) -> Iterator[list[Item]]:
     """Split a batch so that one pass holds at most `tokens`, or else a single item."""
     group: list[Item] = []
     for item in batch:
-        if group and sum(len(other.tokens) for other in [*group, item]) > tokens:
+        if group and sum(other.page.size for other in [*group, item]) > tokens:
             yield group
             group = []
         group.append(item)

@@ -1,70 +1,133 @@
-"""From a plan to an adapter: the warm start, then GRPO, then calibration."""
+"""From a plan to an adapter: a cold start if it is to speak, the warm start, GRPO, FACA, and then calibration."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from oncue.agent.embedded.network import load_network
-from oncue.agent.manifest import Manifest
-from oncue.agent.prompt import Renderer
+import torch
+
+from oncue.agent.embedded.network import Network, load_network
+from oncue.agent.manifest import Fingerprint, Manifest
+from oncue.agent.prompt import Renderer, words
+from oncue.agent.timing import Calibration
 from oncue.core.errors import InvalidInput
-from oncue.core.facts import Call
+from oncue.core.facts import Call, Speech
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
-from oncue.learner.calibration import calibrate, observe
+from oncue.learner.calibration import calibrate, logits_at_probes, observe
+from oncue.learner.cases import Case
+from oncue.learner.cold_start import cold_start
 from oncue.learner.curriculum import Curriculum
+from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
 from oncue.learner.plan import Plan
 from oncue.learner.ruler import RUBRICS, Ruler
+from oncue.learner.simulation.engines import student_engine
+from oncue.learner.simulation.rollouts import Simulator
+from oncue.learner.simulation.segment_grpo import SegmentGrpo, private_labels, reader_labels
 from oncue.learner.student import Student
+from oncue.learner.team import Team
 from oncue.learner.trackers import tracked
-from oncue.learner.trainer import Stage, Trainer
+from oncue.learner.trainer import Objective, Report, Stage, Trainer
 from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.storage.judgements import Judgements
 from oncue.storage.project import Project
 
-Report = Callable[[str, float, str], None]
-"""Takes a stage, the share of it that is done, and a remark."""
-
 _FEWEST_VISITS = 400  # a small log is repeated until the adapter has had about this many conversations
 _MOST_EPOCHS = 20
-_SHOWN = ("loss", "reward")
+_SHOWN = ("loss", "reward", "success")
+_POINTS = 50
+LIKELIER = Calibration(ready=0.5, soon_weight=0)
+"""After FACA, logged calls are no guide to a threshold. It calls when that is its likelier choice."""
 
 
-def train(project: Project, plan: Plan, run: Path, report: Report) -> Path:
-    """Returns a folder in `run` that is ready to publish."""
-    settings, grpo = plan.settings, plan.settings.grpo
-    # Both come first, so that a fault in the settings shows before an hour of training.
-    with _blend(project, grpo) as blend, tracked(settings, project.state / "curves", plan.digest) as accelerator:
-        student, curriculum = enrol(project, plan)
-        count = len(curriculum)
-        epochs = max(settings.epochs, min(_MOST_EPOCHS, _FEWEST_VISITS // count))
-        stage = Stage("warm_start", count, epochs, settings.max_minutes, settings.learning_rate)
-        warm_start = Trainer(student, WarmStart(student, curriculum), stage, settings, run, accelerator)
-        provenance = {"warm_start": _follow(warm_start, "Warm start", report)}
-        del warm_start  # with its optimiser's memory
+class Course(NamedTuple):
+    plan: Plan
+    cases: Sequence[Case]
+
+
+@dataclass
+class Progress:
+    report: Report = lambda *_: None
+    _values: defaultdict[str, defaultdict[int, list[float]]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(list))
+    )
+    _means: defaultdict[str, dict[float, float]] = field(default_factory=lambda: defaultdict(dict))
+
+    def note(self, name: str, done: float, value: float) -> None:
+        (values := self._values[name][point := round(done * _POINTS)]).append(value)
+        self._means[name][point / _POINTS] = round(fmean(values), 4)
+
+    def curves(self) -> dict[str, list[tuple[float, float]]]:
+        return {name: list(means.items()) for name, means in self._means.items()}
+
+
+def train(
+    project: Project, course: Course, run: Path, progress: Progress, team: Team, held_out: Sequence[Case] = ()
+) -> Path:
+    """Returns a folder in `run` that is ready to publish. Only the team's leader fills it."""
+    plan, settings = course.plan, course.plan.settings
+    grpo, faca, live = settings.grpo, settings.faca, settings.live
+    # These come first, so that a fault in the settings shows before an hour of training.
+    simulator = Simulator(project) if plan.simulation else None
+    if simulator:
+        simulator.tasks("test")
+    with _blend(project, grpo) as blend, tracked(settings, project.state / "curves", plan.digest, team) as log:
+        student, curriculum = enrol(project, course)
+        count, own, provenance = len(curriculum), run / plan.digest, dict[str, Any]()
+        own.mkdir(parents=True, exist_ok=True)  # under other settings, only the stages that save here start again
+
+        def follow(title: str, objective: Objective[Any, Any], stage: Stage, folder: Path) -> None:
+            provenance[stage.name] = _follow(
+                Trainer(student, objective, stage, settings, folder, team, log), title, progress
+            )
+
+        if plan.speaks and not plan.parent and not team.from_leader(any(run.glob("warm_start*.pt"))):
+            progress.report("Cold start", 0, "")
+            provenance["cold_start"] = cold_start(student, curriculum, settings, own)
+        epochs = live.epochs if plan.parent else max(settings.epochs, min(_MOST_EPOCHS, _FEWEST_VISITS // count))
+        rate = live.learning_rate if plan.parent else settings.learning_rate
+        stage = Stage("warm_start", count, epochs, settings.max_minutes, rate)
+        follow(f"Warm start on {count} conversations", WarmStart(student, curriculum), stage, run)
         if grpo.epochs:
             stage = Stage("grpo", count, grpo.epochs, grpo.max_minutes, grpo.learning_rate)
-            objective = TurnGrpo(student, curriculum, grpo, blend)
-            (own := run / plan.digest).mkdir(exist_ok=True)  # under other settings, only this stage starts again
-            provenance["grpo"] = _follow(Trainer(student, objective, stage, settings, own, accelerator), "GRPO", report)
-    return finish(project, plan, student, curriculum.renderer, provenance, run / "adapter", report)
+            follow(f"GRPO on {count} conversations", TurnGrpo(student, curriculum, grpo, blend), stage, own)
+        if simulator:
+            label = reader_labels() if faca.labels == "reader" else private_labels
+            engine = partial(student_engine, project, student)
+            objective = SegmentGrpo(student, curriculum.renderer, simulator, settings, engine, label)
+            follow("FACA", objective, Stage("faca", faca.steps, 1, faca.max_minutes, faca.learning_rate), own)
+    if team.leads:
+        finish(project, plan, student, curriculum.renderer, provenance, held_out, run / "adapter", progress.report)
+    return run / "adapter"
 
 
-def enrol(project: Project, plan: Plan) -> tuple[Student, Curriculum]:
-    conversations = dict(plan.conversations(project, "train"))
-    facts = (fact for facts in conversations.values() for fact in facts[1:])
-    if not any(isinstance(fact, Call) and fact.tool in project.catalog for fact in facts) and not plan.labels:
+def enrol(project: Project, course: Course) -> tuple[Student, Curriculum]:
+    plan, cases = course
+    called = any(
+        isinstance(f, Call) and f.tool in project.catalog and c.is_reference(f.tool) for c in cases for f in c.facts[1:]
+    )
+    if not called and not plan.parent and not any(case.labels for case in cases):
         raise InvalidInput(
-            f"There is nothing to learn: none of the {len(conversations)} training conversations calls a tool in the "
+            f"There is nothing to learn: none of the {len(cases)} training conversations calls a tool in the "
             "catalog. Add conversations with `oncue import FILE`."
         )
-    network, labels = load_network(project.settings.model), [plan.labels.get(id) for id in conversations]
-    curriculum = Curriculum([*conversations.values()], project.catalog, network, plan.settings.context_tokens, labels)
-    return Student(network, curriculum, plan.settings), curriculum
+    folder = project.adapters.folder(plan.parent) if plan.parent else None
+    parent = Manifest.load(folder) if folder else None
+    network = load_network(
+        project.settings.model, parent.base_revision if parent else None, four_bit=plan.settings.four_bit
+    )
+    curriculum = Curriculum(
+        cases, project.catalog, network, plan.settings, parent.format if parent else None, speaks=plan.speaks
+    )
+    return Student(network, curriculum, plan.settings, folder), curriculum
 
 
 def finish(
@@ -73,30 +136,40 @@ def finish(
     student: Student,
     renderer: Renderer,
     provenance: dict[str, Any],
+    held_out: Sequence[Case],
     draft: Path,
     report: Report,
 ) -> Path:
-    """Save and calibrate. The adapter is merged for that, so the student cannot train again."""
+    """Save and calibrate."""
     shutil.rmtree(draft, ignore_errors=True)
-    student.adapter.save_pretrained(draft, save_embedding_layers=False)
-    (draft / "README.md").unlink(missing_ok=True)
+    student.save(draft)
     plan.save(draft)
     readout = student.head.readout()
     readout.save(draft)
-    student.adapter.merge_and_unload().eval()
     observed = []
-    for _, facts in plan.conversations(project, "calibration"):
-        observed.append(observe(student.network, renderer, readout, facts))
-        report("Calibrating", len(observed) / len(plan.splits["calibration"]), "")
+    for case in () if plan.simulation else held_out:
+        observed.append(observe(student.network, renderer, readout, case))
+        report("Calibrating", len(observed) / len(held_out), "")
+    inherited = Manifest.load(project.adapters.folder(plan.parent)).calibration if plan.parent else Calibration()
+    calibration = LIKELIER if plan.simulation else calibrate(list(renderer.format.tools), observed) or inherited
     Manifest(
         base_model=plan.model,
         base_revision=student.network.revision,
         catalog_hash=plan.catalog,
         format=renderer.format,
-        calibration=calibrate(list(renderer.format.tools), observed),
+        calibration=calibration.model_copy(update={"muted": plan.unwanted}),
+        fingerprint=fingerprint(student.network, renderer),
+        parent=plan.parent,
         provenance=provenance,
     ).save(draft)
     return draft
+
+
+@torch.inference_mode()
+def fingerprint(network: Network, renderer: Renderer) -> Fingerprint:
+    request = Speech(role="user", text=f"Hello, please {' '.join(words(next(iter(renderer.format.tools))))} for me.")
+    (page,) = Lesson(renderer, Case([request])).examples
+    return Fingerprint(tokens=page.tokens, logits=logits_at_probes(network, renderer, page)[-1].tolist())
 
 
 @contextmanager
@@ -109,12 +182,17 @@ def _blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
         yield Blend(settings, project.home, ruler)
 
 
-def _follow(trainer: Trainer[Any], title: str, report: Report) -> dict[str, float]:
-    """Run a stage to its end, and sum it up."""
-    count = trainer.stage.conversations
-    title = f"{title} on {count} conversations{', resumed' * bool(trainer.visits)}"
+def _follow(trainer: Trainer[Any, Any], title: str, progress: Progress) -> dict[str, float]:
+    """Run a stage to its end, and sum it up: counts by their totals, and other figures by their means."""
+    stage, title = trainer.stage, title + ", resumed" * bool(trainer.visits)
     for figures in trainer.run():
-        remarks = [f"{name} {figures[name]:.3f}" for name in _SHOWN if name in figures]
-        report(title, trainer.done, ", ".join([f"epoch {trainer.visits / count:.2f}", *remarks]))
-    counts = {name: total for name, total in trainer.totals.items() if name not in _SHOWN}
-    return {"epochs": round(trainer.visits / count, 2), "seconds": round(trainer.seconds), **counts}
+        shown = {name: figures[name] for name in _SHOWN if name in figures}
+        for name, value in shown.items():
+            progress.note(f"{stage.name}/{name}", trainer.done, value)
+        remarks = [f"epoch {trainer.visits / stage.conversations:.2f}", *(f"{k} {v:.3f}" for k, v in shown.items())]
+        progress.report(title, trainer.done, ", ".join(remarks))
+    totals = trainer.totals
+    summed = {
+        name: total if isinstance(total, int) else round(total / totals["batches"], 4) for name, total in totals.items()
+    }
+    return {"epochs": round(trainer.visits / stage.conversations, 2), "seconds": round(trainer.seconds), **summed}

@@ -21,22 +21,24 @@ class TurnGrpo:
     def __init__(self, student: Student, curriculum: Curriculum, settings: GrpoSettings, blend: Blend) -> None:
         self._student, self._curriculum, self._settings, self._blend = student, curriculum, settings, blend
         self.updates = settings.updates
-        self._lexicon = Lexicon(student.network.tokenizer, student.network.model.config.vocab_size, masked=True)
+        self._lexicon = Lexicon(student.network.tokenizer, student.network.model.config.vocab_size)
         self._start = [parameter.detach().clone() for parameter in student.parameters()] if settings.kl else []
 
     def draw(self, number: int, rng: Random, done: float) -> list[Episode]:
         lesson = self._curriculum.teach(number, rng)
-        generator = torch.Generator().manual_seed(rng.getrandbits(63))
-        episodes = [Episode(lesson, page, generator, done) for page in lesson.examples]
-        if not self._blend.reads_arguments:  # all is sampled inside the training pass
+        if not self._blend.reads_arguments:
             lesson.add_references()
-            return episodes
-        for episode in episodes:
+        return [
+            Episode(lesson, page, torch.Generator().manual_seed(rng.getrandbits(63)), done) for page in lesson.examples
+        ]
+
+    def prepare(self, drawn: Sequence[Episode]) -> Sequence[Episode]:
+        for episode in drawn if self._blend.reads_arguments else ():  # else all is sampled inside the training pass
             with torch.no_grad():
                 ready = episode.sample_timings(self._student([episode.page])[0], self._settings.group)
             sample_by_writing(episode, ready, self._student, self._lexicon)
             self._reward(episode)
-        return episodes
+        return drawn
 
     def loss(self, items: Sequence[Episode]) -> Tensor:
         student, settings, pages = self._student, self._settings, [episode.page for episode in items]
@@ -47,7 +49,8 @@ class TurnGrpo:
         outputs = student(pages)
         losses = [self._loss(*parts) for parts in zip(items, outputs, starts, strict=True)]
         anchor = settings.supervised * supervised_loss(student, pages, outputs) if settings.supervised else 0
-        return torch.stack(losses).sum() / settings.group + anchor
+        logged = sum(episode.logged_gain(output) for episode, output in zip(items, outputs, strict=True))
+        return torch.stack(losses).sum() / settings.group - logged + anchor
 
     def figures(self, batch: Sequence[Episode]) -> dict[str, float]:
         rewards = torch.cat([episode.rewards for episode in batch if episode.rewards is not None])

@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from oncue.agent.timing import Timing
 from oncue.learner.curriculum import Curriculum
-from oncue.learner.examples import UNKNOWN, Example
+from oncue.learner.pages import UNKNOWN, Example
 from oncue.learner.student import Output, Student
 
 _FORESIGHT_WEIGHT = 0.3  # whether a call is five or seven messages away is mostly noise
@@ -25,6 +25,9 @@ class WarmStart:
 
     def draw(self, number: int, rng: Random, done: float) -> list[Example]:
         return self.curriculum.teach(number, rng).examples
+
+    def prepare(self, drawn: Sequence[Example]) -> Sequence[Example]:
+        return drawn
 
     def loss(self, items: Sequence[Example]) -> Tensor:
         return supervised_loss(self.student, items, self.student(items))

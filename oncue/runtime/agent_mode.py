@@ -19,7 +19,7 @@ from oncue.core.errors import Conflict, OncueError, Unavailable
 from oncue.core.graph import Graph
 from oncue.core.messages import Function, Message, ToolCall
 from oncue.runtime.ledger import Draft, now
-from oncue.runtime.state import shown_actions
+from oncue.runtime.state import recent_actions
 from oncue.runtime.turns import Conversations, Turn
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Reply:
     at: datetime
     sentences: list[str] = field(default_factory=list)
     told: dict[str, str] = field(default_factory=dict)
+    grave: bool = False  # something did not go through, which a small model cannot be trusted to say
     asked: Action | None = None
     calls: list[ToolCall] = field(default_factory=list)
     text: str = ""
@@ -49,6 +50,7 @@ class AgentMode:
     conversations: Conversations
     model: "ChatModel | None" = None
     instructions: str = ""
+    own: bool = False  # the adapter that decides also writes the replies
 
     async def listen(self, caller: Caller, conversation: str, turn: Turn, client_tools: Collection[str]) -> Reply:
         """`turn.messages` is the whole history. System messages are for the chat model, and are not logged."""
@@ -76,7 +78,7 @@ class AgentMode:
                     cleared.append(id)
 
         graph = await self.conversations.change(conversation, edit)
-        reply = Reply(conversation, len(graph.messages), turn.messages, shown_actions(graph), turn.at or now())
+        reply = Reply(conversation, len(graph.messages), turn.messages, recent_actions(graph), turn.at or now())
         self._plan(reply, graph, cleared)
         return reply
 
@@ -119,7 +121,9 @@ class AgentMode:
             if news and graph.told.get(action.id, (0, ""))[1] != action.status:
                 reply.sentences.append(replies.report(action))
                 reply.told[action.id] = action.status
+                reply.grave |= action.status != "done"
         if graph.no_decision:
+            reply.grave = True
             reply.sentences.append("Sorry, I cannot act on that right now.")
             return
         standing = [action for action in reply.actions if action.status in ("ready", "pending")]
@@ -132,8 +136,20 @@ class AgentMode:
                 reply.asked = action
                 return
 
+    async def _own_words(self, reply: Reply) -> str | None:
+        written = []
+
+        async def write(draft: Draft) -> None:
+            written.append(await self.conversations.decider.reply(draft.graph))
+
+        await self.conversations.ledger.change(reply.conversation, write)
+        return written[-1]
+
     async def _words(self, reply: Reply) -> AsyncIterator[str]:
         plain, spoke = " ".join(reply.sentences), False
+        if self.own and not (reply.calls or reply.asked or reply.grave) and (text := await self._own_words(reply)):
+            yield text
+            return
         if self.model and not reply.calls:
             spoken = (message for message in reply.history if message.role != "tool" and message.text)
             messages: list[dict[str, Any]] = [

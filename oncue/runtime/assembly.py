@@ -4,19 +4,29 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
+from oncue.core.access import Caller, Role
 from oncue.core.errors import OncueError
+from oncue.core.settings import ReplySettings, Settings
+from oncue.runtime import canary
 from oncue.runtime.agent_mode import AgentMode
 from oncue.runtime.deciding import Decider
-from oncue.runtime.serving import Serving
+from oncue.runtime.journal import Durable
+from oncue.runtime.ledger import no_such
+from oncue.runtime.serving import Serving, open_pool
 from oncue.runtime.turns import Conversations
 from oncue.runtime.webhooks import Webhooks
+from oncue.storage.erasure import erase, expire
 from oncue.storage.outbox import Outbox
 from oncue.storage.presence import present
 from oncue.storage.project import Project
 from oncue.tools.toolbox import Toolbox
 
+_SWAP_SECONDS = 0.5
 _POLL_SECONDS = 2
+_CANARY_SECONDS = 5
+_EXPIRY_SECONDS = 600
 _LIST_SECONDS = 20
 _DELIVER_SECONDS = 0.2
 
@@ -32,17 +42,16 @@ class Runtime:
         decider = Decider(self.serving, self.toolbox, project.pause, settings.serve, shadow)
         hooked = settings.webhooks and not shadow
         self._webhooks = Webhooks(settings.webhooks, Outbox(project.database)) if hooked else None
-        self.conversations = Conversations(project.log, decider, self._webhooks)
-        self.agent_mode = AgentMode(self.conversations)
-        # The OpenAI SDK is slow to import, and most projects do not need it.
+        self.conversations = Conversations(Durable(project.log), decider, self._webhooks)
+        self.agent_mode = agent_mode(self.conversations, settings)
+        if settings.vllm:
+            self.serving.pool = open_pool(project, settings.vllm, served=True)
         if settings.prompted:
-            from oncue.agent.prompted import PromptedPolicy
+            from oncue.agent.prompted import (
+                PromptedPolicy,
+            )  # the SDK is slow to import, and most projects do not need it
 
             self.serving.prompted = PromptedPolicy(settings.prompted)
-        if settings.replies:
-            from oncue.agent.chat import ChatModel
-
-            self.agent_mode = AgentMode(self.conversations, ChatModel(settings.replies), settings.replies.instructions)
 
     async def start(self) -> None:
         """Does nothing if it has started already."""
@@ -50,15 +59,22 @@ class Runtime:
             return
         dispatcher = self.conversations.dispatcher
         async with AsyncExitStack() as stack:
-            alone = stack.enter_context(present(self.project.state / "servers"))
+            # Servers on PostgreSQL may be on other machines, so there none can know that it is the only one.
+            alone = (
+                stack.enter_context(present(self.project.state / "servers")) if self.project.database.file else False
+            )
             for close in (self.serving.close, self.toolbox.close, self.conversations.close):
                 stack.push_async_callback(close)
             await self.refresh_tools()
             await self._refresh_policy()
-            await dispatcher.sweep(alone=alone)
+            await dispatcher.sweep(self.project.log, alone=alone)
             chores: list[tuple[float, Callable[[], Awaitable[None]]]] = [
-                (_POLL_SECONDS, self._refresh_policy),
-                (_POLL_SECONDS, dispatcher.sweep),
+                (_SWAP_SECONDS, self._refresh_policy),
+                (_POLL_SECONDS, self.serving.reconcile),
+                (_CANARY_SECONDS, partial(asyncio.to_thread, canary.watch, self.project)),
+                (_EXPIRY_SECONDS, self._expire),
+                (_POLL_SECONDS, partial(dispatcher.sweep, self.project.log)),
+                (_LIST_SECONDS, self.conversations.ledger.shed),
                 (_LIST_SECONDS, self.refresh_tools),
                 *([(_DELIVER_SECONDS, self._webhooks.deliver)] if self._webhooks else []),
             ]
@@ -72,6 +88,15 @@ class Runtime:
         async with self._stack or AsyncExitStack():
             yield
 
+    async def erase(self, caller: Caller, conversation: str) -> list[str]:
+        """Returns the adapters that learned from it."""
+        caller.need(Role.BACKEND)
+        erased = await asyncio.to_thread(erase, self.project, [conversation])
+        if not erased.conversations:
+            raise no_such(conversation)
+        await self.conversations.ledger.drop(conversation)
+        return erased.adapters
+
     async def refresh_tools(self) -> None:
         known = self.toolbox.faults
         changed = await self.toolbox.refresh()
@@ -83,9 +108,26 @@ class Runtime:
             for conversation in self.conversations.ledger.with_open(changed):
                 await self.conversations.ledger.change(conversation, self.conversations.decider.review)
 
+    async def _expire(self) -> None:
+        gone, adapters = await asyncio.to_thread(expire, self.project)
+        for conversation in gone:
+            await self.conversations.ledger.drop(conversation)
+        if gone:
+            logger.info(
+                "Erased %d old conversations. Adapters that learned from them: %s", len(gone), adapters or "none"
+            )
+
     async def _refresh_policy(self) -> None:
         if (policy := await self.serving.refresh(self.project)) and (unseen := policy.unseen(self.toolbox.catalog)):
             logger.warning("New or changed since training; run `oncue learn`: %s", ", ".join(unseen))
+
+
+def agent_mode(conversations: Conversations, settings: Settings) -> AgentMode:
+    if not isinstance(replies := settings.replies, ReplySettings):
+        return AgentMode(conversations, own=replies == "own")
+    from oncue.agent.chat import ChatModel  # the SDK is slow to import
+
+    return AgentMode(conversations, ChatModel(replies), replies.instructions)
 
 
 async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

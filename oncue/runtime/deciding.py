@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from opentelemetry.trace import get_tracer
 from prometheus_client import Histogram
 
 from oncue.agent.decision import Candidate, Decision
+from oncue.agent.exploration import Exploration
 from oncue.core.errors import Conflict, OncueError, Unavailable
 from oncue.core.events import Approved, Undecided
 from oncue.core.graph import Graph
@@ -21,6 +23,7 @@ from oncue.storage.switches import Switch
 from oncue.tools.toolbox import Toolbox
 
 DECISION_SECONDS = Histogram("oncue_decision_seconds", "Time to decide, arguments included.")
+_TRACER = get_tracer("oncue")
 
 logger = logging.getLogger("oncue")
 
@@ -29,7 +32,7 @@ logger = logging.getLogger("oncue")
 class Decider:
     serving: Serving
     toolbox: Toolbox
-    pause: Switch
+    pause: Switch | None
     settings: ServeSettings
     shadow: bool
 
@@ -46,10 +49,13 @@ class Decider:
         draft.add(*self.guards.review(graph, decision.candidates, at, withdrawn=decision.withdrawn))
         draft.add(decision.record.model_copy(update={"at": at, "shadow": self.shadow}))
         due = [action for action in graph.open.values() if self.guards.may_run_unasked(graph, action)]
-        if due and not self.shadow and not await asyncio.to_thread(self.pause.is_on):
+        if due and not self.shadow and not await self.is_paused():
             for action in due[: max(0, self.settings.automatic_calls - graph.automatic)]:
                 with suppress(OncueError):  # it stays a suggestion
                     self.approve(draft, action.id, action.revision, None, "auto", automatic=True)
+
+    async def is_paused(self) -> bool:
+        return self.pause is not None and await asyncio.to_thread(self.pause.is_on)
 
     def approve(
         self, draft: Draft, id: str, revision: int, edit: Arguments | None, by: str, *, automatic: bool = False
@@ -72,13 +78,21 @@ class Decider:
         standing = {tool: Candidate.carry(action) for tool, action in draft.graph.open.items()}
         draft.add(*self.guards.review(draft.graph, standing, now()))
 
+    async def reply(self, graph: Graph) -> str | None:
+        """In the words of the conversation's adapter, if it has any."""
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(self.settings.decision_seconds):
+                return await self.serving.reply(graph)
+        return None
+
     async def _ask(self, graph: Graph) -> Decision | str:
         """The policy's decision, or why there is none."""
-        seconds = self.settings.decision_seconds
+        seconds, experiments = self.settings.decision_seconds, graph.learn and not self.shadow
+        exploration = Exploration(self.settings.exploration, self.guards.only_suggests) if experiments else None
         try:
-            with DECISION_SECONDS.time():
+            with DECISION_SECONDS.time(), _TRACER.start_as_current_span("decide", record_exception=False):
                 async with asyncio.timeout(seconds):
-                    return await self.serving.decide(graph, self.guards.tools)
+                    return await self.serving.decide(graph, self.guards.tools, exploration)
         except Unavailable as error:
             return str(error)
         except TimeoutError:

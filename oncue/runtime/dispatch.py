@@ -13,6 +13,7 @@ from oncue.core.events import Dispatched, Finished
 from oncue.core.graph import Graph, Run
 from oncue.runtime.deciding import Decider
 from oncue.runtime.ledger import Draft, Ledger, now
+from oncue.storage.log import EventLog
 from oncue.tools.toolbox import Ending
 
 CALL_SECONDS = Histogram("oncue_tool_seconds", "Calls that Oncue made.", ["tool", "status"])
@@ -41,10 +42,10 @@ class Dispatcher:
                 while tasks := [task for (name, _), task in self._tasks.items() if conversation in (name, None)]:
                     await asyncio.wait(tasks)
 
-    async def sweep(self, *, alone: bool = False) -> None:
+    async def sweep(self, log: EventLog, *, alone: bool = False) -> None:
         """Take up what a crash or an outage left behind. Unless `alone`, a sent call may be another process's."""
-        for conversation, action in await asyncio.to_thread(self._ledger.log.unfinished):
-            graph = await self._ledger.read(conversation)
+        for conversation, action in await asyncio.to_thread(log.unfinished):
+            graph = await self._ledger.current(conversation)
             run = graph.runs.get(action)
             if run is None or (conversation, action) in self._tasks:
                 continue
@@ -110,7 +111,7 @@ class Dispatcher:
             raise Conflict("The conversation moved on between its approval and its turn to be sent.")
         if graph.undecided:
             raise Unavailable("The user's last message is undecided.")
-        if run.approved.automatic and await asyncio.to_thread(self._decider.pause.is_on):
+        if run.approved.automatic and await self._decider.is_paused():
             raise Conflict("Automatic calls are paused.")
         self._decider.guards.check(graph, action, action.arguments, run.approved.at or now())
         if run.approved.queued and self._toolbox.offers[action.tool].invoke is None:
@@ -128,6 +129,13 @@ class Dispatcher:
             if intent.action in draft.graph.actions:
                 await self._decider.decide(draft, now())
 
-        await self._ledger.change(conversation, record)
+        for patience in range(_GRACE_SECONDS, -1, -1):  # a known outcome is worth waiting out a database's restart
+            try:
+                await self._ledger.change(conversation, record)
+                break
+            except Unavailable:
+                if not patience:
+                    raise
+                await asyncio.sleep(1)
         if ending.status != "unknown":
             self.start(await self._ledger.change(conversation, decide))

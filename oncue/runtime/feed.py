@@ -9,10 +9,10 @@ from oncue.core import events
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.ledger import Ledger
-from oncue.runtime.state import changed_actions, shown_actions
+from oncue.runtime.state import changed_actions, recent_actions
 
 _POLL_SECONDS = 1  # for commits by other processes
-_MID_TURN = (events.Opened, events.ContextSet, events.Proposed, events.Dismissed)
+_MID_TURN = (events.Opened, events.ContextSet, events.Proposed, events.Dismissed, events.Withheld)
 
 
 class Update(NamedTuple):
@@ -23,14 +23,14 @@ class Update(NamedTuple):
 
 async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator[list[Update]]:
     """Yields at least once a second, if only an empty list. Ends at an erasure, or when the server stops."""
-    log = await asyncio.to_thread(ledger.log.read, conversation)
+    log = await ledger.journal.read(conversation)
     graph, fresh = await asyncio.to_thread(fold, conversation, log[:after]), log[after:]
     while log and not ledger.closing:
         signal = ledger.next_change(conversation)
         if fresh:
             yield list(updates(graph, fresh))
         # The last event is read again, to notice an erasure even if the id has been used again since.
-        last, log = log[-1], await asyncio.to_thread(ledger.log.read, conversation, graph.length - 1)
+        last, log = log[-1], await ledger.journal.read(conversation, graph.length - 1)
         if log[:1] != [last]:
             return
         if not (fresh := log[1:]):
@@ -41,7 +41,7 @@ async def follow(ledger: Ledger, conversation: str, after: int) -> AsyncIterator
 
 def updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
     """Apply events to a graph, and say what a caller would see of them."""
-    before = shown_actions(graph)
+    before = recent_actions(graph)
     for event in fresh:
         graph.apply(event)
         if isinstance(event, _MID_TURN) and event is not fresh[-1]:
@@ -56,7 +56,7 @@ def updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
             group.append(Update("idle", {}))
         if changed := changed_actions(before, graph):
             group += [Update("action", action.model_dump(mode="json")) for action in changed]
-            before = shown_actions(graph)
+            before = recent_actions(graph)
         if isinstance(event, events.Decided | events.Undecided):
             group.append(Update("decision", {"policy": graph.policy, "no_decision": graph.no_decision}))
         if isinstance(event, events.Scored):

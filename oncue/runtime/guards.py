@@ -20,11 +20,18 @@ from oncue.tools.toolbox import Toolbox
 class Guards:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
+        self._listed: tuple[object, Catalog] = None, {}
 
     @property
     def tools(self) -> Catalog:
         """Those that a policy may propose."""
-        return {name: offer.tool for name, offer in self._toolbox.offers.items() if self._in_use(name)}
+        if self._listed[0] is not (offers := self._toolbox.offers):  # each refresh makes a new dictionary
+            self._listed = offers, {name: offer.tool for name, offer in offers.items() if self._in_use(name)}
+        return self._listed[1]
+
+    def only_suggests(self, tool: str) -> bool:
+        """Whether its cards go to an operator, and to nobody and nothing else."""
+        return self._toolbox.rule(tool).mode == "suggest" and not self._toolbox.rule(tool).consent
 
     def review(
         self, graph: Graph, candidates: dict[str, Candidate], at: datetime, *, withdrawn: bool = False
@@ -73,8 +80,11 @@ class Guards:
             raise InvalidInput(f"The arguments do not fit {tool}: {'; '.join(faults)}.")
 
     def may_run_unasked(self, graph: Graph, action: Action) -> bool:
-        """A call that failed, or that may not be repeated, is left for a person to approve."""
+        """A person must approve a call that failed, may not be repeated, is a canary's write or was a trial."""
         if action.status != "ready" or self._toolbox.rule(action.tool).mode != "auto":
+            return False
+        on_trial = graph.canary and not self._toolbox.offers[action.tool].tool.read_only
+        if on_trial or (action.id in graph.trail.latest and graph.trail.latest[action.id].propensity < 1):
             return False
         ruled_out = graph.failed if self._toolbox.is_repeatable(action.tool) else graph.failed | graph.made.keys()
         return not self._is_among(action.tool, action.arguments, ruled_out)

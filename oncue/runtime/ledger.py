@@ -1,26 +1,35 @@
 """Changing a conversation: take its lock, apply events to its graph, and commit them as one."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
 
 from oncue.core.access import Caller
-from oncue.core.errors import Conflict, NotFound
+from oncue.core.actions import Action
+from oncue.core.errors import NotFound, OncueError
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
-from oncue.runtime.state import changed_actions, shown_actions
+from oncue.runtime.journal import Journal
+from oncue.runtime.state import changed_actions, recent_actions
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.database import Overtaken
-from oncue.storage.log import Addition, EventLog, Receipt
+from oncue.storage.log import Addition, Receipt
 
-EVENTS = Counter("oncue_events", "Events stored.", ["kind"])
-_CACHED_GRAPHS = 2048
+_EVENTS = cache(Counter("oncue_events", "Events stored.", ["kind"]).labels)
+_CACHED_GRAPHS = 20_000
+_CACHED_BYTES = 512 * 2**20
+_IDLE_SECONDS = 900
+_ATTEMPTS = 16
+INBOX = "/"  # to `next_change`: any conversation's suggestions. No id holds a slash
 
 
 @dataclass
@@ -28,7 +37,6 @@ class Draft:
     graph: Graph
     events: list[Event] = field(default_factory=list)
     customer: str | None = None
-    learn: bool = True
     receipt: Receipt | None = None
 
     def add(self, *events: Event) -> None:
@@ -40,39 +48,68 @@ class Draft:
 Edit = Callable[[Draft], Awaitable[None]]
 
 
+class _Kept(NamedTuple):
+    graph: Graph
+    tip: int | None
+    size: int = 0
+    used: float = 0
+
+
 class Ledger:
-    def __init__(self, log: EventLog, webhooks: Webhooks | None = None) -> None:
-        self.log, self._webhooks = log, webhooks
+    def __init__(self, journal: Journal, forget: Callable[[str], None], webhooks: Webhooks | None = None) -> None:
+        """`forget` is told of each conversation that leaves memory."""
+        self.journal, self._forget, self._webhooks = journal, forget, webhooks
         self.closing = False  # tells those who follow a conversation to stop
-        self._graphs: OrderedDict[str, Graph] = OrderedDict()
+        self._kept: OrderedDict[str, _Kept] = OrderedDict()
+        self._bytes = 0
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     async def change(self, conversation: str, edit: Edit) -> Graph:
         """The graph that is returned may change at the caller's next `await`."""
         async with self._lock(conversation):
-            # Out of the cache until it is committed: after any failure, the next change starts from the log.
-            cached, settled = self._graphs.pop(conversation, None), False
-            graph = cached or await self.read(conversation)
-            # Only a commit proves that no other process had moved a cached graph on.
-            with suppress(Conflict, NotFound) if cached else suppress(Overtaken):
-                settled = await self._commit(graph, edit) or not cached
-            if not settled:
-                await self._commit(graph := await self.read(conversation), edit)
-            self._graphs[conversation] = graph
-            if len(self._graphs) > _CACHED_GRAPHS:
-                self._graphs.popitem(last=False)
-            return graph
+            for _ in range(_ATTEMPTS):
+                # Out of the cache until it is committed: after any failure, the next change starts from the log.
+                cached = self._take(conversation)
+                graph, tip, *_ = cached or await self._load(conversation)
+                draft, after = Draft(graph), graph.length
+                before = recent_actions(graph) if self._webhooks else []
+                objection = None
+                try:
+                    await edit(draft)
+                except OncueError as error:
+                    objection = error
+                if draft.events and not objection:
+                    changed = changed_actions(before, graph) if self._webhooks else []
+                    with suppress(Overtaken):
+                        self._keep(graph, await self._commit(draft, after, tip, changed))
+                        return graph
+                # Without a commit, only the tip proves that no other process had moved a cached graph on.
+                elif not cached or await self.journal.tip(conversation) == tip:
+                    if after and not draft.events:
+                        self._keep(graph, tip)
+                    if objection:
+                        raise objection
+                    return graph
+            raise Overtaken("Other processes keep changing this conversation. Try again.")
 
-    async def read(self, conversation: str) -> Graph:
-        return await asyncio.to_thread(lambda: fold(conversation, self.log.read(conversation)))
+    async def current(self, conversation: str) -> Graph:
+        """As it is stored. Like `change`'s, the graph may change at the caller's next `await`."""
+        if self._lock(conversation).locked():  # a decision is under way, and a reader need not wait for it
+            return (await self._load(conversation)).graph
+        return await self.change(conversation, lambda _: asyncio.sleep(0))
 
-    async def erase(self, conversation: str) -> None:
+    async def drop(self, conversation: str) -> None:
+        """Forget one that was erased."""
         async with self._lock(conversation):
-            self._graphs.pop(conversation, None)
-            if not await asyncio.to_thread(self.log.erase, conversation):
-                raise no_such(conversation)
-            self._announce(conversation)
+            self._take(conversation)
+            self._forget(conversation)
+            self._announce(conversation, INBOX)
+
+    async def shed(self) -> None:
+        """Idle conversations leave memory, and with them any that another process has erased."""
+        while self._kept and next(iter(self._kept.values())).used < time.monotonic() - _IDLE_SECONDS:
+            self._evict()
 
     def next_change(self, conversation: str) -> asyncio.Event:
         """Set when this process next commits to the conversation."""
@@ -80,29 +117,58 @@ class Ledger:
 
     def with_open(self, tools: Iterable[str]) -> list[str]:
         """The recent conversations that have an open action for one of these tools."""
-        return [graph.id for graph in self._graphs.values() if not graph.open.keys().isdisjoint(tools)]
+        return [id for id, kept in self._kept.items() if not kept.graph.open.keys().isdisjoint(tools)]
 
     def _lock(self, conversation: str) -> asyncio.Lock:
         return self._locks.setdefault(conversation, asyncio.Lock())
 
-    def _announce(self, conversation: str) -> None:
-        if signal := self._signals.pop(conversation, None):
-            signal.set()
+    def _announce(self, *names: str) -> None:
+        for name in names:
+            if self._signals and (signal := self._signals.pop(name, None)):
+                signal.set()
 
-    async def _commit(self, graph: Graph, edit: Edit) -> bool:
-        draft, after = Draft(graph), graph.length
-        before = shown_actions(graph) if self._webhooks else []
-        await edit(draft)
-        if draft.events:
-            owed = self._webhooks.owed(graph, changed_actions(before, graph)) if self._webhooks else []
-            addition = Addition(
-                graph.id, after, draft.events, draft.customer, learn=draft.learn, receipt=draft.receipt, deliveries=owed
-            )
-            await asyncio.to_thread(self.log.append, addition)
-            self._announce(graph.id)
-            for event in draft.events:
-                EVENTS.labels(event.kind).inc()
-        return bool(draft.events)
+    async def _load(self, conversation: str) -> _Kept:
+        """The tip comes first: if the log moves between the two reads, the next commit is refused."""
+        if (tip := await self.journal.tip(conversation)) is None:
+            return _Kept(Graph(conversation), None)
+        graph = await asyncio.to_thread(fold, conversation, await self.journal.read(conversation))
+        graph.trail.changed.clear()
+        return _Kept(graph, tip)
+
+    def _take(self, conversation: str) -> _Kept | None:
+        kept = self._kept.pop(conversation, None)
+        self._bytes -= kept.size if kept else 0
+        return kept
+
+    def _keep(self, graph: Graph, tip: int | None) -> None:
+        size = 1000 * graph.length + 4 * graph.characters  # roughly, with the policy's prompt
+        self._kept[graph.id] = _Kept(graph, tip, size, time.monotonic())
+        self._bytes += size
+        while len(self._kept) > _CACHED_GRAPHS or (self._bytes > _CACHED_BYTES and len(self._kept) > 1):
+            self._evict()
+
+    def _evict(self) -> None:
+        self._take(oldest := next(iter(self._kept)))
+        self._forget(oldest)
+
+    async def _commit(self, draft: Draft, after: int, tip: int | None, changed: list[Action]) -> int:
+        graph, trail = draft.graph, draft.graph.trail
+        addition = Addition(
+            graph.id,
+            after,
+            draft.events,
+            draft.customer,
+            receipt=draft.receipt,
+            deliveries=self._webhooks.owed(graph, changed) if self._webhooks else (),
+            suggestions=[trail.suggestions[number] for number in trail.changed],
+            seen=tip,
+        )
+        trail.changed.clear()
+        await self.journal.append(addition)
+        self._announce(graph.id, *[INBOX] * bool(addition.suggestions))
+        for event in draft.events:
+            _EVENTS(event.kind).inc()
+        return addition.tip
 
 
 def now() -> datetime:

@@ -1,57 +1,106 @@
-"""Which policy answers: the promoted adapter, followed without a restart, or else the prompted one."""
+"""Which policy answers whom: the promoted adapter or a canary, followed without a restart, or else the prompted one."""
 
 import asyncio
 import logging
 import time
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from random import Random
+from typing import TYPE_CHECKING, get_args
+from uuid import uuid4
+
+from prometheus_client import Gauge
 
 from oncue.agent.decision import Decision
+from oncue.agent.engine import Engine
+from oncue.agent.exploration import Exploration
 from oncue.agent.manifest import Manifest
 from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Readout
-from oncue.core.errors import OncueError, Unavailable
+from oncue.agent.tokenizer import load_tokenizer
+from oncue.core.errors import Damaged, InvalidInput, OncueError, Unavailable
 from oncue.core.graph import Graph
+from oncue.core.settings import PromptedForm, VllmSettings
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
 if TYPE_CHECKING:
     from oncue.agent.prompted import PromptedPolicy
+    from oncue.agent.vllm.pool import Pool
 
+ADAPTER_FAULT = Gauge("oncue_adapter_fault", "1 while an adapter that should serve cannot be loaded.")
 NO_POLICY = (
     "There is no policy yet: messages are stored, and nothing is proposed. Run `oncue import`, then `oncue learn`."
 )
+PROMPTED = {f"prompted:{form}": form for form in get_args(PromptedForm)}
 _RETRY_SECONDS = 60
+_REMOTE_RETRY_SECONDS = 5
 
 logger = logging.getLogger("oncue")
 
 
-def load_policy(project: Project, version: str) -> Policy:
-    from oncue.agent.embedded.engine import open_engine  # torch takes seconds to import, and is not always needed
+def open_pool(project: Project, settings: VllmSettings, *, served: bool = False) -> "Pool":
+    """Unless `served`, what it loads is its own affair, and no server's reconciler touches it."""
+    from oncue.agent.vllm.pool import SERVED, Pool  # the SDK is slow to import
+
+    return Pool(settings, settings.adapter_path or str(project.adapters.root), SERVED if served else f"{uuid4().hex}-")
+
+
+async def load_policy(project: Project, version: str, pool: "Pool | None") -> Policy:
+    def read() -> tuple[Manifest, Readout, Renderer]:
+        manifest = Manifest.load(folder)
+        tokenizer = load_tokenizer(manifest.model_name(project.settings.model.name), manifest.base_revision)
+        return manifest, Readout.load(folder), Renderer(manifest.format, tokenizer)
+
+    def embed() -> Engine:
+        from oncue.agent.embedded.engine import open_engine  # torch takes seconds to import, and is not always needed
+
+        engine = open_engine(folder, manifest, project.settings)
+        engine.prepare([slot.grammar for slots in renderer.slots.values() for slot in slots], manifest.format.probe)
+        return engine
 
     folder = project.adapters.folder(version)
-    manifest, readout = Manifest.load(folder), Readout.load(folder)
-    engine = open_engine(folder, manifest, project.settings)
-    renderer = Renderer(manifest.format, engine.network.tokenizer.backend_tokenizer)
-    engine.prepare([slot.grammar for slots in renderer.slots.values() for slot in slots], manifest.format.probe)
-    return Policy(version, renderer, readout, manifest.calibration, engine)
+    manifest, readout, renderer = await asyncio.to_thread(read)
+    if not (folder / "adapter_model.safetensors").is_file():  # vLLM would go on to look for a pickle
+        raise Damaged(f"{folder} has no adapter_model.safetensors, and no other form of weights is loaded.")
+    if pool is None:
+        return Policy(version, renderer, readout, manifest.calibration, await asyncio.to_thread(embed))
+    from oncue.agent.vllm.engine import VllmEngine
+
+    await (remote := VllmEngine(pool, version, manifest.format.labels, renderer.tokenizer)).install(
+        manifest.fingerprint
+    )
+    return Policy(version, renderer, readout, manifest.calibration, remote)
 
 
 class Serving:
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy
+        self.canary: Policy | None = None
         self.prompted: PromptedPolicy | None = None
+        self.pool: Pool | None = None
         self.fault: str | None = None  # why the promoted adapter is not the one that answers
+        self._share = 0.0
+        self._held = {policy.version: policy} if policy else {}  # by version: those in use, and any about to be
+        self._loading: set[str] = set()
         self._retry_at: dict[str, float] = {}
+        self._changing = asyncio.Lock()
 
-    async def decide(self, graph: Graph, tools: Catalog) -> Decision:
-        """The adapter decides for the tools that it was trained on, and the prompted policy for the rest."""
-        policy, prompted = self.policy, self.prompted
+    async def decide(self, graph: Graph, tools: Catalog, exploration: Exploration | None = None) -> Decision:
+        """The adapter decides for the tools that it was trained on, and the prompted policy for the rest.
+
+        A conversation without `exploration` is open to no experiment, and so never meets the canary.
+        """
+        policy, prompted = self._adapter(graph) if exploration else self.policy, self.prompted
         if policy is None:
             if prompted is None:
                 raise Unavailable(self.fault or NO_POLICY)
             return await prompted.decide(graph, tools)
-        decision = await policy.decide(graph, tools)
+        on_trial = policy is self.canary
+        decision = await policy.decide(graph, tools, exploration)
+        if on_trial:
+            decision.record = decision.record.model_copy(update={"canary": True})
         if prompted and (rest := {name: tool for name, tool in tools.items() if not policy.knows(name)}):
             more = await prompted.decide(graph, rest)
             both = {
@@ -62,28 +111,106 @@ class Serving:
             return Decision(decision.record.model_copy(update=both), candidates, withdrawn)
         return decision
 
+    async def reply(self, graph: Graph) -> str | None:
+        return await policy.reply(graph) if (policy := self._adapter(graph)) else None
+
+    def forget(self, conversation: str) -> None:
+        for policy in self._held.values():
+            policy.forget(conversation)
+
     async def close(self) -> None:
-        if self.policy:
-            await self.policy.retire()
+        await asyncio.gather(*(policy.retire() for policy in self._held.values()))
+        if self.pool:
+            await self.pool.aclose()
 
     def check(self, project: Project) -> None:
         if not self.policy and (version := project.adapters.active()):
             raise Unavailable(self.fault or f"The adapter {version} is not loaded yet.")
 
+    async def promote(self, project: Project, version: str, reason: str) -> None:
+        """Only once it has been seen to load."""
+        async with self._changing:
+            await self._hold(project, version)
+            await asyncio.to_thread(project.adapters.promote, version, reason)
+        await self.refresh(project)
+
     async def refresh(self, project: Project) -> Policy | None:
-        """Load the promoted adapter and return it, if it is new. If that fails, the one before it keeps serving."""
-        version, old = await asyncio.to_thread(project.adapters.active), self.policy
-        if not version or (old and old.version == version) or time.monotonic() < self._retry_at.get(version, 0):
+        """Follow the registry, and return the promoted adapter if it is new. If it fails, the one before serves on."""
+        async with self._changing:
+            if not (rollout := await asyncio.to_thread(project.adapters.rollout)):
+                return None
+            before, self._share = self.policy, project.settings.canary.share
+            if self.canary and self.canary.version not in (rollout.canary, rollout.version):
+                self.canary = None
+            self.policy = await self._try(project, rollout.version) or before
+            self.canary = None if self.canary is self.policy else self.canary
+            self.canary = await self._try(project, rollout.canary) if rollout.canary else None
+            if {rollout.version, rollout.canary} - {None} <= self._held.keys():
+                self.fault = None
+            ADAPTER_FAULT.set(bool(self.fault))
+            for old in [policy for policy in self._held.values() if policy not in (self.policy, self.canary)]:
+                await self._held.pop(old.version).retire()
+            return None if self.policy is before else self.policy
+
+    async def reconcile(self) -> None:
+        if self.pool and self._held:
+            await self.pool.reconcile(self._held.keys() | self._loading)
+
+    def _adapter(self, graph: Graph) -> Policy | None:
+        """A conversation that begins on the canary stays on it, and no other joins it."""
+        if (canary := self.canary) and graph.learn:
+            if graph.policy is None and Random(repr((graph.id, canary.version))).random() < self._share:
+                return canary
+            if graph.policy and graph.policy.partition("+")[0] == canary.version:
+                return canary
+        return self.policy
+
+    async def _hold(self, project: Project, version: str) -> Policy:
+        if version not in self._held:
+            self._loading = {version}
+            try:
+                self._held[version] = await load_policy(project, version, self.pool)
+            finally:
+                self._loading = set()
+            logger.info("Loaded the adapter %s.", version)
+        return self._held[version]
+
+    async def _try(self, project: Project, version: str) -> Policy | None:
+        if version not in self._held and time.monotonic() < self._retry_at.get(version, 0):
             return None
-        self.fault = f"The adapter {version} is loading."
         try:
-            self.policy, self.fault = await asyncio.to_thread(load_policy, project, version), None
+            return await self._hold(project, version)
         except Exception as error:
             self.fault = f"The adapter {version} could not be loaded. {error}"
-            self._retry_at = {version: time.monotonic() + _RETRY_SECONDS}
+            self._retry_at[version] = time.monotonic() + (_REMOTE_RETRY_SECONDS if self.pool else _RETRY_SECONDS)
             logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
             return None
-        logger.info("Serving the adapter %s.", version)
-        if old:
-            await old.retire()
-        return self.policy
+
+
+def check_policy(project: Project, name: str) -> None:
+    if name not in PROMPTED:
+        project.adapters.folder(name)
+    elif not project.settings.prompted:
+        raise InvalidInput(f"The policy {name} needs a model under `prompted` in the settings.")
+
+
+@asynccontextmanager
+async def serving_alone(project: Project, name: str) -> AsyncIterator[Serving]:
+    """One adapter, or one prompted form, outside any server."""
+    check_policy(project, name)
+    settings = project.settings
+    if name in PROMPTED and settings.prompted:
+        from oncue.agent.prompted import PromptedPolicy  # the SDK is slow to import
+
+        serving = Serving()
+        serving.prompted = PromptedPolicy(settings.prompted.model_copy(update={"form": PROMPTED[name]}))
+        yield serving
+        return
+    pool = open_pool(project, settings.vllm) if settings.vllm else None
+    serving = Serving()
+    try:
+        serving = Serving(await load_policy(project, name, pool))
+        yield serving
+    finally:
+        serving.pool = pool
+        await serving.close()

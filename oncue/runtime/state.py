@@ -1,5 +1,6 @@
 """A conversation as callers see it."""
 
+from itertools import islice
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -7,26 +8,23 @@ from pydantic import BaseModel, Field
 from oncue.core.actions import Action
 from oncue.core.graph import Graph
 
+_RECENT = 50
+
 
 class State(BaseModel):
     id: str
     policy: str | None = Field(description="The adapter version that made the latest decision.")
     no_decision: str | None = Field(description="Why no decision followed the latest messages, if none did.")
     shadow: bool = Field(description="The server is in shadow mode: do not show these actions to anyone.")
-    actions: list[Action]
+    actions: list[Action] = Field(
+        description="Oldest first. After a change: the latest 50, and any that has not ended."
+    )
     outcome: float | None
 
     @classmethod
     def of(cls, graph: Graph, *, shadow: bool, **more: Any) -> Self:
-        return cls(
-            id=graph.id,
-            policy=graph.policy,
-            no_decision=graph.no_decision,
-            shadow=shadow,
-            actions=shown_actions(graph),
-            outcome=graph.outcome,
-            **more,
-        )
+        known = {"id": graph.id, "policy": graph.policy, "no_decision": graph.no_decision, "outcome": graph.outcome}
+        return cls(**known, shadow=shadow, **({"actions": recent_actions(graph)} | more))
 
 
 class FullState(State):
@@ -34,12 +32,23 @@ class FullState(State):
     messages: list[dict[str, Any]]
 
 
-def shown_actions(graph: Graph) -> list[Action]:
-    """Copies, since the graph changes its actions in place."""
-    return [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]
+def recent_actions(graph: Graph) -> list[Action]:
+    """Those that have not ended, and the latest of the rest, so that a turn's cost does not grow with their number.
+
+    They are copies, since the graph changes its actions in place.
+    """
+    latest = list(islice(reversed(graph.actions), _RECENT))[::-1]
+    live = [*graph.runs, *(action.id for action in graph.open.values())]
+    ids = [id for id in live if id not in latest] + latest
+    return [graph.actions[id].model_copy() for id in ids if id not in graph.hidden]
 
 
 def changed_actions(before: list[Action], graph: Graph) -> list[Action]:
     """Those that are new or different, apart from their confidence, which moves at every step."""
-    old = {action.id: action.model_dump(exclude={"confidence"}) for action in before}
-    return [new for new in shown_actions(graph) if new.model_dump(exclude={"confidence"}) != old.get(new.id)]
+    old = {action.id: action for action in before}
+    now = {id: graph.actions[id] for id in old if id not in graph.hidden} | {a.id: a for a in recent_actions(graph)}
+    return [new for id, new in now.items() if id not in old or _gist(new) != _gist(old[id])]
+
+
+def _gist(action: Action) -> dict[str, Any]:
+    return vars(action) | {"confidence": None}

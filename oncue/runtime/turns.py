@@ -1,6 +1,5 @@
 """What callers can do to a conversation. HTTP, MCP and replay all come through here."""
 
-import asyncio
 import hashlib
 import json
 from typing import Literal
@@ -9,16 +8,20 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from oncue.core import events
 from oncue.core.access import Caller, Role
-from oncue.core.errors import Conflict, Forbidden
+from oncue.core.errors import Conflict, Forbidden, TooLarge
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments, JsonObject, Message, Moment, Name
 from oncue.runtime.deciding import Decider
 from oncue.runtime.dispatch import Dispatcher
 from oncue.runtime.idling import IdleTimers
+from oncue.runtime.journal import Journal
 from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
 from oncue.runtime.state import FullState, State
 from oncue.runtime.webhooks import Webhooks
-from oncue.storage.log import EventLog, Receipt
+from oncue.storage.log import Receipt
+
+MOST_MESSAGES = 20_000
+MOST_CHARACTERS = 32_000_000
 
 
 class Turn(BaseModel):
@@ -32,8 +35,8 @@ class Turn(BaseModel):
 
 
 class Conversations:
-    def __init__(self, log: EventLog, decider: Decider, webhooks: Webhooks | None = None) -> None:
-        self.ledger, self.decider = Ledger(log, webhooks), decider
+    def __init__(self, journal: Journal, decider: Decider, webhooks: Webhooks | None = None) -> None:
+        self.ledger, self.decider = Ledger(journal, decider.serving.forget, webhooks), decider
         self._timers = IdleTimers(decider, self.change)
         self.dispatcher = Dispatcher(self.ledger, decider)
 
@@ -59,7 +62,13 @@ class Conversations:
 
     async def hear(self, caller: Caller, draft: Draft, turn: Turn) -> None:
         at = turn.at or now()
-        draft.customer, draft.learn = turn.customer, turn.learn
+        if len(draft.graph.messages) + len(turn.messages) > MOST_MESSAGES:
+            raise TooLarge(f"A conversation holds {MOST_MESSAGES:,} messages at most. Start a new one.")
+        if draft.graph.characters > MOST_CHARACTERS and turn.messages:
+            raise TooLarge(f"This conversation is over {MOST_CHARACTERS:,} characters long. Start a new one.")
+        draft.customer = turn.customer
+        if draft.graph.learn and not turn.learn:
+            draft.add(events.Withheld(at=now()))
         if turn.context:
             draft.add(events.ContextSet(at=at, values=turn.context))
         draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
@@ -79,14 +88,39 @@ class Conversations:
         return await self._change(conversation, edit)
 
     async def reject(
-        self, caller: Caller, conversation: str, action: str, reason: str | None, revision: int | None = None
+        self,
+        caller: Caller,
+        conversation: str,
+        action: str,
+        reason: str | None,
+        revision: int | None = None,
+        cause: events.Cause | None = None,
     ) -> State:
         async def edit(draft: Draft) -> None:
-            event = events.Rejected(at=now(), action=action, reason=reason, by=caller.name)
+            event = events.Rejected(at=now(), action=action, reason=reason, cause=cause, by=caller.name)
             if objection := seen_by(caller, draft.graph).objection(event):
                 raise objection
             if revision not in (None, draft.graph.actions[action].revision):
                 raise Conflict(f"Revision {revision} is stale: the action has changed since.")
+            draft.add(event)
+
+        return await self._change(conversation, edit)
+
+    async def see(self, caller: Caller, conversation: str, action: str) -> State:
+        async def edit(draft: Draft) -> None:
+            ready = seen_by(caller, draft.graph).shown(action).status == "ready"
+            if ready and (one := draft.graph.trail.latest.get(action)) and not one.audience:
+                draft.add(events.Seen(at=now(), action=action, by=caller.name))
+
+        return await self._change(conversation, edit)
+
+    async def undo(self, caller: Caller, conversation: str, action: str) -> State:
+        caller.need(Role.APPROVE)
+
+        async def edit(draft: Draft) -> None:
+            event = events.Undone(at=now(), action=action, by=caller.name)
+            if objection := seen_by(caller, draft.graph).objection(event):
+                raise objection
             draft.add(event)
 
         return await self._change(conversation, edit)
@@ -112,23 +146,18 @@ class Conversations:
         return await self._change(conversation, edit)
 
     async def get(self, caller: Caller, conversation: str) -> FullState:
-        graph = seen_by(caller, await self.ledger.read(conversation))
+        graph = seen_by(caller, await self.ledger.current(conversation))
         messages = [message.model_dump(exclude_unset=True) for message in graph.messages]
-        context = graph.context if caller.trusted else None
-        return FullState.of(graph, shadow=self.decider.shadow, context=context, messages=messages)
-
-    async def erase(self, caller: Caller, conversation: str) -> None:
-        caller.need(Role.BACKEND)
-        await self.ledger.erase(conversation)
-        if policy := self.decider.serving.policy:
-            policy.forget(conversation)
+        context = dict(graph.context) if caller.trusted else None
+        actions = [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]
+        return FullState.of(graph, shadow=self.decider.shadow, actions=actions, context=context, messages=messages)
 
     async def change(self, conversation: str, edit: Edit) -> Graph:
         """If the change queued calls, give them a moment, so that a quick result is in the answer."""
         graph = await self.ledger.change(conversation, edit)
         if self.dispatcher.start(graph):
             await self.dispatcher.wait(conversation, self.decider.settings.wait_seconds)
-            graph = await self.ledger.read(conversation)
+            graph = await self.ledger.current(conversation)
         return graph
 
     async def close(self) -> None:
@@ -139,7 +168,7 @@ class Conversations:
         return State.of(await self.change(conversation, edit), shadow=self.decider.shadow)
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
-        stored = await asyncio.to_thread(self.ledger.log.digest, conversation, receipt.key)
+        stored = await self.ledger.journal.digest(conversation, receipt.key)
         if stored not in (None, receipt.digest):
             raise Conflict("This Idempotency-Key was already used in this conversation, for a different request.")
         return stored is not None

@@ -1,48 +1,122 @@
-"""The adapter registry: one folder for each version, never changed once published, and a log of promotions."""
+"""The adapter registry: one folder for each version, never changed once published, and the history of which serves."""
 
+import json
 import os
 import secrets
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
+from pydantic import BaseModel
 from sqlalchemy import insert, select
 
-from oncue.core.errors import NotFound
-from oncue.storage.database import Database
+from oncue.core.errors import Conflict, NotFound
+from oncue.storage.database import Database, stamp
 from oncue.storage.tables import promotions
+
+_LATEST_FIRST = select(promotions).order_by(promotions.c.id.desc())
+
+
+class Rollout(BaseModel):
+    """One change of what serves, with the state after it."""
+
+    id: int
+    kind: Literal["promoted", "canary", "rolled_back"]
+    version: str
+    canary: str | None
+    reason: str
+    created_at: datetime
 
 
 class Adapters:
     def __init__(self, database: Database, root: Path) -> None:
-        self._database, self._root = database, root
+        self._database, self.root = database, root
+        root.mkdir(mode=0o700, exist_ok=True)
 
     def publish(self, draft: Path) -> str:
         """Move a finished folder in under a new version. It appears whole or not at all."""
-        version = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        version = f"{stamp():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         for path in draft.iterdir():
-            with path.open("r+b") as file:
+            with path.open("rb") as file:
                 os.fsync(file.fileno())
             path.chmod(0o400)
-        self._root.mkdir(exist_ok=True)
-        draft.rename(self._root / version)
+        draft.chmod(0o700)
+        draft.rename(self.root / version)
         return version
 
-    def folder(self, version: str) -> Path:
-        versions = sorted(path.name for path in self._root.glob("*"))
-        if version not in versions:
-            raise NotFound(
-                f"There is no adapter {version!r} in {self._root}. It holds: {', '.join(versions) or 'none'}."
-            )
-        return self._root / version
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return sorted(path.name for path in self.root.glob("[!.]*") if path.is_dir())
 
-    def promote(self, version: str) -> None:
-        self.folder(version)
-        with self._database.writing() as connection:
-            connection.execute(insert(promotions).values(version=version))
+    def folder(self, version: str) -> Path:
+        if version not in (versions := self.versions()):
+            raise NotFound(f"There is no adapter {version!r}. The latest are: {', '.join(versions[-10:]) or 'none'}.")
+        return self.root / version
+
+    def learned_from(self, conversations: Collection[str]) -> list[str]:
+        """The versions that were trained or calibrated on any of these, and those that were trained on from them."""
+        found: list[str] = []
+        for version in self.versions():
+            parent, members = _lineage(self.root / version)
+            if parent in found or not members.isdisjoint(map(hash, conversations)):
+                found.append(version)
+        return found
+
+    def history(self, limit: int | None = None) -> list[Rollout]:
+        """Latest first."""
+        with self._database.reading() as connection:
+            return [Rollout(**row) for row in connection.execute(_LATEST_FIRST.limit(limit)).mappings()]
+
+    def rollout(self) -> Rollout | None:
+        return next(iter(self.history(1)), None)
 
     def active(self) -> str | None:
-        with self._database.reading() as connection:
-            version: str | None = connection.scalar(
-                select(promotions.c.version).order_by(promotions.c.id.desc()).limit(1)
+        return rollout.version if (rollout := self.rollout()) else None
+
+    def promote(self, version: str, reason: str = "", *, after: int | None = None) -> Rollout:
+        """With `after`, only if that is still the id of the latest change, or 0 and there is none."""
+        self.folder(version)
+        return self._change("promoted", reason, after, lambda _: (version, None))
+
+    def start_canary(self, version: str, reason: str, *, after: int) -> Rollout:
+        return self._change("canary", reason, after, lambda history: (history[0].version, version))
+
+    def roll_back(self, reason: str, *, after: int | None = None) -> Rollout:
+        """End the canary if there is one, and otherwise go back to the adapter before."""
+        return self._change("rolled_back", reason, after, lambda history: (_before(history), None))
+
+    def _change(
+        self, kind: str, reason: str, after: int | None, choose: Callable[[list[Rollout]], tuple[str, str | None]]
+    ) -> Rollout:
+        with self._database.writing() as connection:
+            history = [Rollout(**row) for row in connection.execute(_LATEST_FIRST).mappings()]
+            if after not in (None, history[0].id if history else 0):
+                raise Conflict("Another adapter has been promoted or rolled back meanwhile.")
+            version, canary = choose(history)
+            new = insert(promotions).values(
+                kind=kind, version=version, canary=canary, reason=reason, created_at=stamp()
             )
-            return version
+            return Rollout(**connection.execute(new.returning(promotions)).mappings().one())
+
+
+def _before(history: list[Rollout]) -> str:
+    if history and history[0].canary:
+        return history[0].version
+    served: list[str] = []  # those that were promoted, and not rolled back since
+    for change in reversed(history):
+        if served[-1:] != [change.version]:
+            served = served[:-1] if change.kind == "rolled_back" else [*served, change.version]
+    if len(served) < 2:
+        raise Conflict("There is no earlier adapter to go back to.")
+    return served[-2]
+
+
+@lru_cache(256)
+def _lineage(folder: Path) -> tuple[str | None, frozenset[int]]:
+    """An adapter's parent, and the hashes of its conversations. One from elsewhere has no plan."""
+    if not (folder / "plan.json").exists():
+        return None, frozenset()
+    plan = json.loads((folder / "plan.json").read_bytes())
+    return plan.get("parent"), frozenset(map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))

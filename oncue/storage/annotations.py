@@ -1,20 +1,26 @@
-"""Windows that an oracle or a person gave for a conversation. They are erased with it."""
+"""What is known of a conversation beside its log: windows, corrected reactions and credit. It is erased with it."""
 
-from sqlalchemy import delete, insert, select
+from collections.abc import Mapping
+
+from sqlalchemy import Text, bindparam, delete, insert, literal, select
 
 from oncue.storage.database import Database
-from oncue.storage.tables import annotations
+from oncue.storage.tables import annotations, conversations
 
 
 class Annotations:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, conversation: str, source: str, body: str) -> None:
-        row = annotations.c
+    def put(self, source: str, bodies: Mapping[str, str]) -> None:
+        """By conversation. One that has been erased meanwhile is passed over."""
+        row, rows = annotations.c, [{"name": id, "text": body} for id, body in bodies.items()]
+        kept = select(conversations.c.id, literal(source), bindparam("text", type_=Text))
+        new = insert(annotations).from_select(list(row), kept.where(conversations.c.id == bindparam("name")))
+        old = delete(annotations).where(row.conversation == bindparam("name"), row.source == source)
         with self._database.writing() as connection:
-            connection.execute(delete(annotations).where(row.conversation == conversation, row.source == source))
-            connection.execute(insert(annotations).values(conversation=conversation, source=source, body=body))
+            for statement in (old, new) if rows else ():
+                connection.execute(statement, rows)
 
     def get(self, conversation: str, source: str) -> str | None:
         row = annotations.c

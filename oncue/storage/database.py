@@ -1,19 +1,23 @@
-"""Opening the SQLite database, migrating it, and transactions on it."""
+"""Opening the database, SQLite or PostgreSQL; migrating it; and transactions and locks on it."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Lock
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from filelock import FileLock
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from filelock import FileLock, Timeout
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select, text
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolExhausted
 
-from oncue.core.errors import Conflict, Unavailable
+from oncue.core.errors import Conflict, InvalidInput, Unavailable
+from oncue.storage.reindexing import reindex
+
+SCHEMA = "0005"
+_WAIT_SECONDS = 30
 
 
 class Overtaken(Conflict):
@@ -21,20 +25,16 @@ class Overtaken(Conflict):
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)), connect_args={"timeout": 30, "isolation_level": None}
-        )
+    def __init__(self, place: Path | str) -> None:
+        """A path is an SQLite file, and a string is the URL of a PostgreSQL database."""
+        self.place, self.file = place, place if isinstance(place, Path) else None
+        self._engine = _sqlite(place) if isinstance(place, Path) else _postgresql(place)
         self._writer = Lock()  # threads queue here, since SQLite's own wait is a sleep and retry
-        event.listen(self._engine, "connect", _configure)
-        with FileLock(path.with_suffix(".lock")), self.writing() as connection:
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "oncue.storage:migrations")
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise Unavailable(f"{path} was written by a newer Oncue ({error}). Upgrade Oncue.") from None
+        with FileLock(self.file.with_suffix(".lock"), mode=0o600) if self.file else nullcontext():
+            with self.reading() as connection:
+                current = _schema(connection) == SCHEMA
+            if not current:
+                self._migrate()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -43,22 +43,111 @@ class Database:
                 yield connection
         except IntegrityError:
             raise Overtaken("Another process changed this conversation at the same moment. Try again.") from None
-        except DatabaseError as error:
-            # Only the driver's words: SQLAlchemy's own message quotes the parameters, which hold users' text.
-            raise Unavailable(f"The database failed: {error.orig}.") from None
+        except DataError:
+            raise InvalidInput("An id or a name is too long for the database, or holds a NUL character.") from None
+        except DBAPIError as error:
+            # Only the driver's first line: the rest, and SQLAlchemy's own message, can quote users' text.
+            raise Unavailable(f"The database failed: {str(error.orig).partition(chr(10))[0]}.") from None
+        except PoolExhausted:
+            raise Unavailable("The database is too busy: no connection came free.") from None
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends."""
-        with self._writer, self.reading() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def snapshot(self) -> Iterator[Connection]:
+        """Several reads of one state, which hold up no writer."""
+        with self.reading() as connection:
+            connection.exec_driver_sql("BEGIN" if self.file else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self, *, alone: bool = True) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends. Those that are `alone` take turns, across processes."""
+        with self._writer if self.file else nullcontext(), self.reading() as connection:
+            if self.file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif alone:
+                connection.execute(select(func.pg_advisory_xact_lock(_key("writing"))))
             yield connection
             connection.commit()
+
+    @contextmanager
+    def claim(self, name: str) -> Iterator[None]:
+        """Hold a command's lock for the whole project. A crash releases it."""
+        taken = Conflict(f"Another `oncue {name}` is running in this project.")
+        if self.file:
+            try:
+                held = FileLock(self.file.with_name(f"{name}.lock"), timeout=0, mode=0o600).acquire()
+            except Timeout:
+                raise taken from None
+            with held:
+                yield
+            return
+        with self.reading() as connection:
+            if not connection.scalar(select(func.pg_try_advisory_lock(_key(name)))):
+                raise taken
+            connection.commit()
+            try:
+                yield
+            finally:
+                with suppress(DBAPIError):  # the lock went with the connection
+                    connection.execute(select(func.pg_advisory_unlock(_key(name))))
 
     def close(self) -> None:
         self._engine.dispose()
 
+    def _migrate(self) -> None:
+        from alembic import command  # slow to import, and seldom needed
+        from alembic.config import Config
+        from alembic.util import CommandError
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+        with self.writing() as connection:
+            if (found := _schema(connection)) == SCHEMA:
+                return
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "oncue.storage:migrations")
+            try:
+                command.upgrade(config, "head")
+            except CommandError:
+                raise Unavailable(f"The database is from a newer Oncue (schema {found}). Upgrade Oncue.") from None
+            reindex(connection)
+
+
+def stamp() -> datetime:
+    """Now, as the tables hold times: in UTC, with no zone."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _schema(connection: Connection) -> str | None:
+    versioned = inspect(connection).has_table("alembic_version")
+    return connection.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
+
+
+def _key(name: str) -> int:
+    return zlib.crc32(f"oncue {name}".encode())
+
+
+def _sqlite(path: Path) -> Engine:
+    if not path.exists():  # never otherwise: closing any handle on the file would drop this process's locks on it
+        path.touch(mode=0o600)
+    options = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=options, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql(address: str) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = None
+    if not url or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InvalidInput("database must be a URL such as postgresql://USER:PASSWORD@HOST/NAME.")
+    options = {"connect_timeout": 10, "tcp_user_timeout": 1000 * _WAIT_SECONDS, "keepalives_idle": _WAIT_SECONDS}
+    try:
+        return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=options, pool_pre_ping=True)
+    except ImportError:
+        raise Unavailable("PostgreSQL needs a driver. Run `pip install 'oncue[postgres]'`.") from None

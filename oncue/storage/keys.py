@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, insert, select, update
@@ -43,10 +43,11 @@ class Keys:
             if not connection.execute(update(keys).where(keys.c.name == name).values(revoked=True)).rowcount:
                 raise NotFound(f"There is no key named {name!r}.")
 
-    def find(self, key: str) -> Caller | None:
+    def find(self, given: Sequence[str]) -> list[Caller | None]:
         with self._database.reading() as connection:
-            row = connection.execute(_FIND, {"digest": _digest(key)}).first()
-        return Caller(row.name, frozenset(map(Role, row.roles.split()))) if row else None
+            rows = {key: connection.execute(_FIND, {"digest": _digest(key)}).first() for key in set(given)}
+        found = {key: Caller(row.name, frozenset(map(Role, row.roles.split()))) for key, row in rows.items() if row}
+        return list(map(found.get, given))
 
     def all(self) -> list[Listed]:
         with self._database.reading() as connection:

@@ -1,25 +1,42 @@
 """The append-only event log."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from secrets import randbits
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Text, bindparam, delete, exists, func, insert, select, update
+from sqlalchemy.dialects import postgresql, sqlite
 
-from oncue.core.events import EVENT, Approved, Event, Finished, Posted
+from oncue.core.events import EVENT, Approved, Event, Finished, Opened, Posted, Withheld
 from oncue.core.messages import Function
-from oncue.storage.database import Database
+from oncue.core.trail import Suggestion
+from oncue.storage.database import Database, Overtaken, stamp
 from oncue.storage.outbox import Delivery
-from oncue.storage.tables import conversations, deliveries, events, receipts, runs
+from oncue.storage.reindexing import CHANGING, first_policy, suggestion_row
+from oncue.storage.tables import conversations, deliveries, events, receipts, runs, suggestions
 
+_ROW = conversations.c
+LATEST_FIRST = _ROW.created_at.desc(), _ROW.id.desc()
 _READ = (
     select(events.c.body)
     .where(events.c.conversation == bindparam("id"), events.c.seq >= bindparam("start"))
     .order_by(events.c.seq)
 )
+_TIP = select(_ROW.tip).where(_ROW.id == bindparam("id"))
+_DIGEST = select(receipts.c.digest).where(
+    receipts.c.conversation == bindparam("id"), receipts.c.key == bindparam("key")
+)
+_ADVANCE = (
+    update(conversations)
+    .where(_ROW.id == bindparam("name"), _ROW.tip == func.coalesce(bindparam("seen", type_=_ROW.tip.type), _ROW.tip))
+    .values(policy=func.coalesce(_ROW.policy, bindparam("decider", type_=Text)))
+)
 _END_RUN = delete(runs).where(runs.c.conversation == bindparam("conversation"), runs.c.action == bindparam("action"))
-_EXCLUDE = update(conversations).where(conversations.c.id == bindparam("private")).values(learn=False)
+_EXCLUDE = update(conversations).where(_ROW.id == bindparam("private")).values(learn=False)
+_INSERTS = {table: insert(table) for table in (conversations, events, receipts, deliveries, runs)}
 
 
 class Receipt(NamedTuple):
@@ -33,6 +50,7 @@ class Entry(NamedTuple):
     id: str
     customer: str | None
     imported: bool
+    created_at: datetime
 
 
 @dataclass(frozen=True)
@@ -43,66 +61,80 @@ class Addition:
     customer: str | None = None
     imported: bool = False
     replaces: bool = False  # what is stored under this id is erased first
-    learn: bool = True  # once False, always False
     receipt: Receipt | None = None
     deliveries: Sequence[Delivery] = ()
+    suggestions: Sequence[Suggestion] = ()  # those that changed
+    seen: int | None = None  # the tip that the writer saw. Unlike a length, it also tells of an erasure or a restore
+    tip: int = field(default_factory=lambda: randbits(62))
 
 
 class EventLog:
     def __init__(self, database: Database) -> None:
         self._database = database
+        new = (sqlite.insert if database.file else postgresql.insert)(suggestions)
+        self._suggest = new.on_conflict_do_update(
+            index_elements=["conversation", "number"], set_={name: new.excluded[name] for name in CHANGING}
+        )
 
     def append(self, *additions: Addition) -> None:
         """Store all of the additions or none. Raises `Overtaken` if a conversation has moved on."""
-        rows: dict[Table, list[dict[str, Any]]] = {
-            conversations: [
-                {"id": new.conversation, "customer": new.customer, "imported": new.imported, "learn": new.learn}
-                for new in additions
-                if new.after == 0
-            ],
-            events: [
-                {"conversation": new.conversation, "seq": seq, "body": _serialised(event)}
-                for new in additions
+        at, ordered = stamp(), sorted(additions, key=lambda new: new.conversation)  # one order, so no deadlock
+        advanced = [
+            {"name": new.conversation, "seen": new.seen, "tip": new.tip, "updated_at": at}
+            | {"decider": first_policy(new.events)}
+            for new in ordered
+            if new.after
+        ]
+        statements = {
+            _INSERTS[conversations]: [_opening(new, at) for new in ordered if not new.after],
+            _INSERTS[events]: [
+                {"conversation": new.conversation, "seq": seq, "body": serialised(event)}
+                for new in ordered
                 for seq, event in enumerate(new.events, new.after)
             ],
-            receipts: [{"conversation": new.conversation, **new.receipt._asdict()} for new in additions if new.receipt],
-            deliveries: [
+            _INSERTS[receipts]: [
+                {"conversation": new.conversation, **new.receipt._asdict()} for new in ordered if new.receipt
+            ],
+            _INSERTS[deliveries]: [
                 {"conversation": new.conversation, "due": time.time(), **delivery._asdict()}
-                for new in additions
+                for new in ordered
                 for delivery in new.deliveries
             ],
-            runs: _runs(additions, lambda event: isinstance(event, Approved) and event.queued),
+            _INSERTS[runs]: _runs(ordered, lambda event: type(event) is Approved and event.queued),
+            _END_RUN: _runs(ordered, lambda event: type(event) is Finished),
+            _EXCLUDE: [{"private": new.conversation} for new in ordered if Withheld in map(type, new.events)],
+            self._suggest: [suggestion_row(new.conversation, one, at) for new in ordered for one in new.suggestions],
         }
-        with self._database.writing() as connection:
-            if replaced := [new.conversation for new in additions if new.replaces]:
-                connection.execute(delete(conversations).where(conversations.c.id.in_(replaced)))
-            for table, values in rows.items():
-                if values:
-                    connection.execute(insert(table), values)
-            if ended := _runs(additions, lambda event: isinstance(event, Finished)):
-                connection.execute(_END_RUN, ended)
-            if private := [new.conversation for new in additions if new.after and not new.learn]:
-                connection.execute(_EXCLUDE, [{"private": conversation} for conversation in private])
+        with self._database.writing(alone=False) as connection:
+            if replaced := [new.conversation for new in ordered if new.replaces]:
+                connection.execute(delete(conversations).where(_ROW.id.in_(replaced)))
+            if advanced and connection.execute(_ADVANCE, advanced).rowcount != len(advanced):
+                raise Overtaken("Another process changed this conversation at the same moment. Try again.")
+            for statement, rows in statements.items():
+                if rows:
+                    connection.execute(statement, rows)
+
+    def tip(self, conversation: str) -> int | None:
+        with self._database.reading() as connection:
+            tip: int | None = connection.scalar(_TIP, {"id": conversation})
+            return tip
 
     def read(self, conversation: str, start: int = 0) -> list[Event]:
         with self._database.reading() as connection:
-            return [
-                EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": conversation, "start": start})
-            ]
+            return _events(connection, conversation, start)
 
-    def digest(self, conversation: str, key: str) -> str | None:
-        """Of the request that was stored under this idempotency key."""
-        query = select(receipts.c.digest).where(receipts.c.conversation == conversation, receipts.c.key == key)
+    def digests(self, keys: Sequence[tuple[str, str]]) -> list[str | None]:
+        """Of the request that was stored under each conversation and idempotency key."""
         with self._database.reading() as connection:
-            found: str | None = connection.scalar(query)
-            return found
+            return [connection.scalar(_DIGEST, {"id": id, "key": key}) for id, key in keys]
 
-    def learnable(self) -> list[Entry]:
-        """The conversations that may be learned from, latest first."""
-        table = conversations.c
-        query = select(table.id, table.customer, table.imported).where(table.learn)
+    def learnable(self, *, live: bool = False, limit: int | None = None) -> list[Entry]:
+        """The conversations that may be learned from, latest first. With `live`, only those that Oncue served."""
+        query = select(_ROW.id, _ROW.customer, _ROW.imported, _ROW.created_at).where(
+            _ROW.learn, *([~_ROW.imported] if live else [])
+        )
         with self._database.reading() as connection:
-            return [Entry(*row) for row in connection.execute(query.order_by(table.created_at.desc(), table.id))]
+            return [Entry(*row) for row in connection.execute(query.order_by(*LATEST_FIRST).limit(limit))]
 
     def imported_calls(self) -> Iterator[Function]:
         mention = events.c.body.contains('"tool_calls"', autoescape=True)
@@ -117,16 +149,48 @@ class EventLog:
         with self._database.reading() as connection:
             return [(row.conversation, row.action) for row in connection.execute(select(runs))]
 
-    def erase(self, conversation: str) -> bool:
-        with self._database.writing() as connection:
-            found = connection.execute(delete(conversations).where(conversations.c.id == conversation)).rowcount > 0
+    def count(self, ids: Sequence[str]) -> int:
+        """How many of these are stored."""
+        parts = (
+            select(func.count()).where(_ROW.id.in_(ids[start : start + 5000])) for start in range(0, len(ids), 5000)
+        )
         with self._database.reading() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # or the text would linger in that file
-        return found
+            return sum(connection.scalar(query) or 0 for query in parts)
+
+    def of_customer(self, customer: str) -> list[str]:
+        with self._database.reading() as connection:
+            return list(connection.scalars(select(_ROW.id).where(_ROW.customer == customer)))
+
+    def untouched_since(self, moment: datetime, limit: int) -> list[str]:
+        """Less those with a call under way."""
+        old = _ROW.created_at < moment, func.coalesce(_ROW.updated_at, _ROW.created_at) < moment
+        query = select(_ROW.id).where(*old, ~exists().where(runs.c.conversation == _ROW.id)).limit(limit)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
+
+    def erase(self, ids: Collection[str]) -> list[str]:
+        """Returns those that existed."""
+        with self._database.writing() as connection:
+            erased = list(connection.scalars(delete(conversations).where(_ROW.id.in_(ids)).returning(_ROW.id)))
+        if erased and self._database.file:
+            with self._database.reading() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # or the text would linger in that file
+        return erased
 
     def check(self) -> None:
         """Raise `Unavailable` unless the log can be written."""
-        self.append()
+        with self._database.writing(alone=False) as connection:
+            connection.execute(_EXCLUDE, {"private": ""})
+
+
+def _events(connection: Connection, id: str, start: int) -> list[Event]:
+    return [EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": id, "start": start}).all()]
+
+
+def _opening(new: Addition, at: datetime) -> dict[str, Any]:
+    owner = next((event.by for event in new.events[:1] if isinstance(event, Opened)), None)
+    known = {"id": new.conversation, "customer": new.customer, "imported": new.imported, "learn": True}
+    return known | {"created_at": at, "tip": new.tip, "owner": owner, "policy": first_policy(new.events)}
 
 
 def _runs(additions: Sequence[Addition], wanted: Callable[[Any], bool]) -> list[dict[str, Any]]:
@@ -134,7 +198,7 @@ def _runs(additions: Sequence[Addition], wanted: Callable[[Any], bool]) -> list[
     return [{"conversation": conversation, "action": event.action} for conversation, event in found]
 
 
-def _serialised(event: Event) -> str:
+def serialised(event: Event) -> str:
     """Without the fields that a caller never sent, so that a message reads back as it came."""
-    tagged = event if "kind" in event.model_fields_set else event.model_copy(update={"kind": event.kind})
-    return tagged.model_dump_json(exclude_unset=True)
+    event.model_fields_set.add("kind")
+    return event.model_dump_json(exclude_unset=True)

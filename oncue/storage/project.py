@@ -13,11 +13,14 @@ from oncue.core.settings import Settings
 from oncue.storage.adapters import Adapters
 from oncue.storage.annotations import Annotations
 from oncue.storage.database import Database
+from oncue.storage.jobs import Jobs
 from oncue.storage.keys import Keys
 from oncue.storage.log import EventLog
+from oncue.storage.suggestions import Suggestions
 from oncue.storage.switches import Switch
 from oncue.tools.catalog import Catalog
 from oncue.tools.documents import read_document
+from oncue.tools.secrets import Secrets
 from oncue.tools.sources import describe
 from oncue.tools.toolbox import look_up
 
@@ -33,14 +36,18 @@ class Project:
         self.home = home = config.resolve().parent
         if (home / self.settings.model.name).is_dir():
             self.settings.model.name = str(home / self.settings.model.name)
-        self.state = home / ".oncue"
+        self.config, self.state = config, home / self.settings.state
         if not self.state.exists():
-            self.state.mkdir(mode=0o700, exist_ok=True)
+            self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.state / ".gitignore").write_text("*\n")
-        self.database = Database(self.state / "oncue.db")
+        url = self.settings.database
+        self.database = Database(Secrets().value(url) if url else self.state / "oncue.db")
         self.log = EventLog(self.database)
         self.adapters = Adapters(self.database, self.state / "adapters")
         self.annotations = Annotations(self.database)
+        self.suggestions = Suggestions(self.database)
+        self.jobs = Jobs(self.database)
+        self.run = self.state / "run"  # the checkpoints of an unfinished `oncue learn`
         self.keys = Keys(self.database)
         self.pause = Switch(self.database, "pause")
 

@@ -1,11 +1,13 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     DateTime,
     Double,
     ForeignKey,
+    Index,
     Integer,
     MetaData,
     String,
@@ -25,6 +27,11 @@ conversations = Table(
     Column("imported", Boolean, nullable=False),
     Column("learn", Boolean, nullable=False),
     Column("created_at", DateTime, nullable=False, server_default=func.now(), index=True),
+    Column("updated_at", DateTime),
+    Column("tip", BigInteger, nullable=False, server_default="0"),  # a random number, new at each change
+    Column("owner", String(200)),
+    Column("policy", Text),  # that made its first decision; null in shadow mode
+    Index("ix_conversations_customer", "customer"),
 )
 
 # The primary key is what keeps two writers from both appending to the same state.
@@ -54,12 +61,16 @@ keys = Table(
     Column("revoked", Boolean, nullable=False, server_default=false()),
 )
 
+# Each row is one change, with the state after it.
 promotions = Table(
     "promotions",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("version", String(64), nullable=False),
     Column("created_at", DateTime, nullable=False, server_default=func.now()),
+    Column("canary", String(64)),
+    Column("kind", String(16), nullable=False, server_default="promoted"),
+    Column("reason", Text, nullable=False, server_default=""),
 )
 
 # An index over the log: calls that were queued and have no outcome yet, so that a restart can find them.
@@ -96,4 +107,29 @@ judgements = Table(
     metadata,
     Column("key", String(64), primary_key=True),
     Column("scores", Text, nullable=False),
+)
+
+# An index over the log: each conversation's trail, for questions that span conversations.
+suggestions = Table(
+    "suggestions",
+    metadata,
+    Column("conversation", ForeignKey(conversations.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("created_at", DateTime, nullable=False, index=True),
+    Column("tool", Text, nullable=False),
+    Column("status", String(16), nullable=False),
+    Column("fate", String(16), nullable=False),
+    Column("shadow", Boolean, nullable=False),
+    Column("lead", Integer),
+    Column("seconds", Double),
+    Column("body", Text, nullable=False),
+    Index("ix_suggestions_waiting", "status", "shadow", "created_at"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("status", String(32), nullable=False),
+    Column("body", Text, nullable=False),
 )

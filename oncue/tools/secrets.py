@@ -16,14 +16,17 @@ class Secrets:
         self._spellings: set[str] = set()
 
     def expand(self, templates: Mapping[str, str]) -> dict[str, str]:
-        return {name: re.sub(r"\$\{(\w+)\}", self._value, template) for name, template in templates.items()}
+        return {name: self.value(template) for name, template in templates.items()}
+
+    def value(self, template: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", self._look_up, template)
 
     def strike(self, text: str) -> str:
         for spelling in sorted(self._spellings, key=len, reverse=True):
             text = text.replace(spelling, "[secret]")
         return text
 
-    def _value(self, reference: re.Match[str]) -> str:
+    def _look_up(self, reference: re.Match[str]) -> str:
         value = os.environ.get(reference[1], "").strip()
         if not value:
             raise InvalidInput(f"The settings refer to the environment variable {reference[1]}, which is not set.")

@@ -64,6 +64,12 @@ class Toolbox:
         offers = {name: Offer(tool) for name, tool in catalog.items()}
         return cls([_Shelf("catalog", Fixed(Listing(list(offers.values()))))], offers=offers)
 
+    @classmethod
+    def unattended(cls, offers: list[Offer], result_characters: int) -> Self:
+        """Tools that all run unasked."""
+        named = {offer.tool.name: offer for offer in offers}
+        return cls([], dict.fromkeys(named, Rule(mode="auto")), result_characters, offers=named)
+
     @property
     def catalog(self) -> Catalog:
         return {name: offer.tool for name, offer in self.offers.items()}

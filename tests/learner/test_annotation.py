@@ -5,12 +5,12 @@ from random import Random
 
 import pytest
 
+from oncue.agent.labels import Labels, Mark
 from oncue.agent.timing import Timing
 from oncue.core.errors import InvalidInput
 from oncue.learner.annotation import review, survey
 from oncue.learner.annotation.audit import Audit
 from oncue.learner.annotation.oracle import consult
-from oncue.learner.labels import Labels, Mark
 from oncue.learner.plan import Plan
 from oncue.learner.training import enrol
 from tests.shop import agent, call, conversation, graph_of, result, user

@@ -2,15 +2,15 @@ import json
 
 import pytest
 
+from oncue.agent.windows import find_windows
 from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.events import Posted
+from oncue.core.referee import Step, Use
 from oncue.core.settings import PromptedSettings
 from oncue.learner import metrics
 from oncue.learner.bootstrap import estimate
 from oncue.learner.evaluation import evaluate
-from oncue.learner.referee import Step, Use
 from oncue.learner.report import render
-from oncue.learner.windows import find_windows
 from tests.shop import agent, call, graph_of, result, user
 
 REFUND = Use("refund", {"order_id": "1182", "amount": 80})

@@ -4,6 +4,7 @@ import torch
 
 from oncue.agent.embedded.attention import TRUNK
 from oncue.agent.embedded.network import Network
+from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
 from oncue.learner.student import hidden_states
 from tests.shop import agent, call, conversation, graph_of, result, user
@@ -17,7 +18,7 @@ def test_served_and_trained_token_ids_are_equal_over_several_pages(post, engine,
         steps[-1] = [*steps[-1], message]
     for step in steps:
         post(*step)
-    pages = Lesson(renderer, graph_of(*messages).facts).examples
+    pages = Lesson(renderer, Case(graph_of(*messages).facts)).examples
     assert len(pages) > 1
     assert engine.prompts == [page.tokens[: probe.index + 1] for page in pages for probe in page.probes]
 
@@ -39,7 +40,7 @@ def test_a_branch_is_computed_as_if_it_were_the_only_continuation(curriculum, ti
 
 def test_an_operators_typo_is_not_taught(renderer):
     facts = graph_of(user("Refund 80 on 1182"), call("refund", order_id="1882", amount=80), result()).facts
-    (example,) = Lesson(renderer, facts).examples
+    (example,) = Lesson(renderer, Case(facts)).examples
     assert renderer.decode([example.tokens[index] for index in example.written]) == " 80\n -\n"
 
 

@@ -7,7 +7,6 @@ from statistics import fmean
 
 import pytest
 import torch
-from accelerate import Accelerator
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 from trl import GRPOConfig, GRPOTrainer
@@ -19,12 +18,15 @@ from oncue.agent.timing import Timing
 from oncue.core.settings import GrpoSettings, LearnSettings, ModelSettings
 from oncue.learner import trainer
 from oncue.learner.blend import Blend
+from oncue.learner.cases import Case
 from oncue.learner.episode import Episode
-from oncue.learner.examples import Example, Lesson
+from oncue.learner.examples import Lesson
 from oncue.learner.grpo import clipped_loss, group_advantages, trajectory_advantages
+from oncue.learner.pages import Example
 from oncue.learner.rewards import timing
 from oncue.learner.sampling import sample_along_references, sample_by_writing
 from oncue.learner.student import Student, hidden_states
+from oncue.learner.team import Team
 from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from tests.shop import call, graph_of, user
@@ -35,7 +37,7 @@ NAN = float("nan")
 
 def start(student, objective, folder, epochs, rate=SETTINGS.learning_rate):
     stage = trainer.Stage(type(objective).__name__, 60, epochs, 60, rate)
-    return trainer.Trainer(student, objective, stage, SETTINGS, folder, Accelerator())
+    return trainer.Trainer(student, objective, stage, SETTINGS, folder, Team(ModelSettings()))
 
 
 @pytest.fixture(autouse=True)
@@ -195,12 +197,12 @@ def test_a_users_own_reward_steers_the_arguments_that_are_written(warm, curricul
 
 def lookup_episode(renderer):
     facts = graph_of(user("I'm Ada Stone"), call("find_customer", name="Ada Stone")).facts
-    lesson = Lesson(renderer, facts)
+    lesson = Lesson(renderer, Case(facts))
     return Episode(lesson, lesson.examples[0], torch.Generator().manual_seed(0), 0)
 
 
 def test_both_samplers_draw_a_value_as_often_as_its_trained_probability_says(warm, renderer):
-    lexicon = writer.Lexicon(warm.network.tokenizer, warm.network.model.config.vocab_size, masked=True)
+    lexicon = writer.Lexicon(warm.network.tokenizer, warm.network.model.config.vocab_size)
     members, firsts = 300, []
     for written in (False, True):
         episode = lookup_episode(renderer)
@@ -226,7 +228,7 @@ def test_both_samplers_draw_a_value_as_often_as_its_trained_probability_says(war
 def test_with_unchanged_weights_the_ratio_is_one_under_a_grammar(warm, curriculum, tmp_path, rewards):
     objective = grpo(warm, curriculum, tmp_path, rewards=rewards, kl=0.1)
     episodes = [episode for number in range(6) for episode in objective.draw(number, Random(number), 0)]
-    objective.loss(episodes)
+    objective.loss(objective.prepare(episodes))
     assert any(episode.picks for episode in episodes)
     for episode in episodes:
         again = episode.log_probs(warm, warm([episode.page])[0])

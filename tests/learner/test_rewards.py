@@ -7,13 +7,14 @@ from itertools import product
 import numpy as np
 import pytest
 
+from oncue.agent.labels import Labels, Mark
 from oncue.agent.timing import Timing
 from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
+from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
-from oncue.learner.labels import Labels, Mark
 from oncue.learner.rating import _Rating
 from oncue.learner.rewards import Proposal, Reference, Turn, agreement, consistency, timing
 from oncue.learner.ruler import RUBRICS, Ruler
@@ -87,7 +88,7 @@ def test_the_last_turn_of_a_window_pays_on_every_page_and_where_nobody_took_it(r
     labels.windows.append(
         Mark(tool="call_manager", pending_from=labels.turns, ready_from=labels.turns, until=labels.turns)
     )
-    lesson, gains = Lesson(renderer, facts, labels), {}
+    lesson, gains = Lesson(renderer, Case(facts, labels)), {}
     for page in lesson.examples:
         ends = [probe.end for probe in page.probes]
         gains |= zip(ends, lesson_stakes(lesson, ends, np.zeros((len(ends), 4), np.float32)), strict=True)

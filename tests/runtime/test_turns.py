@@ -6,6 +6,7 @@ from oncue.core.access import ADMIN
 from oncue.core.errors import Conflict, Unavailable
 from oncue.core.settings import ServeSettings
 from oncue.runtime.deciding import Decider
+from oncue.runtime.journal import Durable
 from oncue.runtime.turns import Conversations, Turn
 from oncue.tools.toolbox import Toolbox
 from tests.shop import user
@@ -15,7 +16,9 @@ from tests.shop import user
 def runtime(project, serving):
     def start(seconds=5):
         settings = ServeSettings(decision_seconds=seconds)
-        return Conversations(project.log, Decider(serving, Toolbox.of(project.catalog), project.pause, settings, False))
+        return Conversations(
+            Durable(project.log), Decider(serving, Toolbox.of(project.catalog), project.pause, settings, False)
+        )
 
     return start
 

@@ -30,11 +30,13 @@ _SCRATCH = 128
 
 
 class EmbeddedEngine:
-    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int) -> None:
+    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int, *, borrowed: bool = False) -> None:
+        """A `borrowed` network is still being trained, and keeps its own layers."""
         self.network, self._cache_bytes = network, cache_bytes
         self._label_weights = network.label_weights(labels)
         self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
-        speed_up(network)
+        if not borrowed:
+            speed_up(network)
         self._shelf = Shelf()
         self._inbox: SimpleQueue[Request | str | None] = SimpleQueue()  # work, a conversation to forget, or the end
         self._waiting: deque[Request] = deque()
@@ -47,11 +49,13 @@ class EmbeddedEngine:
         """Compile the grammars and run the model once, so that the first conversation does not wait for either."""
         for grammar in grammars:
             self._lexicon.matcher(grammar)
-        self._submit("", [token] * 16, ()).result()
+        self._submit("", [token] * 16, (), None).result()
         self.forget("")
 
-    async def read(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = ()) -> Reading:
-        return await asyncio.wrap_future(self._submit(conversation, tokens, forms))
+    async def read(
+        self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = (), seed: int | None = None
+    ) -> Reading:
+        return await asyncio.wrap_future(self._submit(conversation, tokens, forms, seed))
 
     def forget(self, conversation: str) -> None:
         self._inbox.put(conversation)
@@ -61,11 +65,13 @@ class EmbeddedEngine:
         self._inbox.put(None)
         self._thread.join()
 
-    def _submit(self, conversation: str, tokens: Sequence[int], forms: Sequence[Form]) -> Future[Reading]:
+    def _submit(
+        self, conversation: str, tokens: Sequence[int], forms: Sequence[Form], seed: int | None
+    ) -> Future[Reading]:
         if self._closing:
             raise Unavailable("The engine has stopped.")
         answer: Future[Reading] = Future()
-        self._inbox.put(Request(conversation, list(tokens), forms, answer))
+        self._inbox.put(Request(conversation, list(tokens), forms, answer, seed))
         return answer
 
     @torch.inference_mode()
@@ -141,9 +147,7 @@ def open_engine(folder: Path, manifest: Manifest, settings: Settings) -> Embedde
 
 
 def _open(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngine:
-    # A model in a folder may have moved since training; its revision, a hash of the weights, says if it is the same.
-    moved = Path(manifest.base_model).is_absolute() and not Path(manifest.base_model).exists()
-    model = settings.model if moved else settings.model.model_copy(update={"name": manifest.base_model})
+    model = settings.model.model_copy(update={"name": manifest.model_name(settings.model.name)})
     network = load_network(model, manifest.base_revision)
     merge_adapter(network, folder)
     return EmbeddedEngine(network, manifest.format.labels, settings.serve.cache_mb * 2**20)

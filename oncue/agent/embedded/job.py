@@ -23,6 +23,7 @@ class Request(NamedTuple):
     tokens: list[int]
     forms: Sequence[Form]
     answer: Future[Reading]
+    seed: int | None = None
 
 
 class Share(NamedTuple):
@@ -45,7 +46,8 @@ class Job:
     def __init__(self, request: Request, sheet: Sheet, network: Network, lexicon: Lexicon) -> None:
         self.request, self.sheet, self._network = request, sheet, network
         sheet.keep_prefix(request.tokens)
-        self._writers = [Writer(form, request.tokens, lexicon) for form in request.forms]
+        self._sampler = None if request.seed is None else torch.Generator().manual_seed(request.seed)
+        self._writers = [Writer(form, request.tokens, lexicon, masked=bool(self._sampler)) for form in request.forms]
         self._branches = [TRUNK] * len(sheet.tokens)
         self._chunk: list[int] = []
         self._drafts: list[_Draft] = []
@@ -84,6 +86,8 @@ class Job:
         self.sheet.tokens += self._chunk
         if self._chunk and len(self.sheet.tokens) == len(self.request.tokens):
             self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).float().cpu().numpy()
+        if self._sampler:  # with Gumbel noise, the best token that a grammar admits is a sample from among them
+            logits = logits - torch.empty(logits.shape).exponential_(generator=self._sampler).log().to(logits.device)
         for draft, scores in zip(self._drafts, logits.split([len(d.choices) for d in self._drafts]), strict=False):
             writer = draft.writer
             writer.verify(draft.tokens, draft.choices, scores)
@@ -96,9 +100,7 @@ class Job:
             self._branches.pop()
 
 
-def advance(
-    network: Network, jobs: Sequence[Job], label_weights: Tensor, sampler: torch.Generator | None = None
-) -> tuple[int, int]:
+def advance(network: Network, jobs: Sequence[Job], label_weights: Tensor) -> tuple[int, int]:
     """One forward pass for the first jobs. Returns how many of them, and how many tokens, it held."""
     shares: list[Share] = []
     for job in jobs:
@@ -110,8 +112,6 @@ def advance(
     parts = hidden.split([len(share.tokens) for share in shares])
     rows = torch.cat([part[network.tensor(share.choices)] for part, share in zip(parts, shares, strict=True)])
     logits = network.model.get_output_embeddings()(rows) if len(rows) else rows
-    if sampler:  # with Gumbel noise, the best token that a grammar admits is a sample from among them
-        logits = logits - torch.empty(logits.shape).exponential_(generator=sampler).log().to(logits.device)
     for job, part, scores in zip(jobs, parts, logits.split([len(share.choices) for share in shares]), strict=False):
         job.absorb(part, scores, label_weights)
     return len(shares), len(tokens)

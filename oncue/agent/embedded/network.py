@@ -13,7 +13,8 @@ from torch import Tensor
 from transformers.utils.hub import cached_file
 
 from oncue.agent.embedded import attention
-from oncue.core.errors import Unavailable
+from oncue.agent.tokenizer import load_tokenizer
+from oncue.core.errors import Damaged, Unavailable
 from oncue.core.settings import ModelSettings
 
 transformers.AttentionInterface.register(attention.NAME, attention.attend)
@@ -24,6 +25,7 @@ class Network:
     model: Any
     tokenizer: Any
     revision: str
+    mixed: bool = False  # it has an adapter in float32, where small updates are not rounded away
 
     @property
     def device(self) -> torch.device:
@@ -39,9 +41,10 @@ class Network:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
     def hidden(self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[attention.Span]) -> Tensor:
-        output = self.model.get_decoder()(
-            input_ids=self.tensor([tokens]), position_ids=self.tensor([positions]), use_cache=False, spans=spans
-        )
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
+            output = self.model.get_decoder()(
+                input_ids=self.tensor([tokens]), position_ids=self.tensor([positions]), use_cache=False, spans=spans
+            )
         states: Tensor = output.last_hidden_state[0]
         return states
 
@@ -57,7 +60,7 @@ class Network:
         return {text: token for text, token in zip(texts, tokens, strict=True) if re.fullmatch(" ?[A-Za-z]{2,}", text)}
 
 
-def load_network(settings: ModelSettings, revision: str | None = None) -> Network:
+def load_network(settings: ModelSettings, revision: str | None = None, *, four_bit: bool = False) -> Network:
     """Load a model from the Hugging Face Hub or a folder, at the given revision or else the latest."""
     transformers.logging.disable_progress_bar()
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
@@ -68,14 +71,33 @@ def load_network(settings: ModelSettings, revision: str | None = None) -> Networ
     try:
         found = _revision(settings.name, revision)
         if revision not in (None, found):
-            raise Unavailable(f"The weights in {settings.name} are not those that the adapter was trained on.")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name, revision=found)
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            settings.name, revision=found, dtype=dtype, attn_implementation=attention.NAME, use_safetensors=True
+            raise Damaged(f"The weights in {settings.name} are not those that the adapter was trained on.")
+        # The model's own file, as an engine without transformers reads it. Its class could rebuild it otherwise.
+        named = transformers.AutoTokenizer.from_pretrained(settings.name, revision=found)
+        tokenizer = transformers.PreTrainedTokenizerFast(
+            tokenizer_object=load_tokenizer(settings.name, found), bos_token=named.bos_token, eos_token=named.eos_token
         )
-    except (OSError, ValueError) as error:
+        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+            settings.name,
+            revision=found,
+            dtype=dtype,
+            attn_implementation=attention.NAME,
+            use_safetensors=True,
+            device_map={"": torch.empty(0, device=device).device},
+            **({"quantization_config": _four_bits(dtype)} if four_bit else {}),
+        )
+    except (OSError, ValueError, ImportError) as error:
         raise Unavailable(f"Cannot load the model {settings.name}: {error}") from error
-    return Network(model.to(device).requires_grad_(False), tokenizer, found)
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):  # its repacked weights would pass no gradient, and not say so
+            layer.support_avx512bf16_for_cpu = False
+    return Network(model.requires_grad_(False), tokenizer, found)
+
+
+def _four_bits(dtype: torch.dtype) -> Any:
+    return transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True, bnb_4bit_compute_dtype=dtype
+    )
 
 
 def _revision(name: str, wanted: str | None) -> str:

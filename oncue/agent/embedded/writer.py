@@ -1,4 +1,4 @@
-"""Greedy decoding of one call's arguments under their grammars, with drafts verified many tokens a pass."""
+"""Decoding of one call's arguments under their grammars, with drafts verified many tokens a pass."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,20 +9,16 @@ from llguidance import LLMatcher
 from llguidance.hf import from_tokenizer
 from torch import Tensor
 
-from oncue.agent.engine import Field, Form
+from oncue.agent.engine import ANY_LINE, MAX_VALUE_TOKENS, Field, Form
 
-MAX_VALUE_TOKENS = 384
 _LONGEST_COPY = 24
 _LONGEST_DRAFT = 64
-_ANY_LINE = r"start: / [^\n]+\n/"
 
 
 class Lexicon:
     """The tokenizer, as grammars and drafts need it."""
 
-    def __init__(self, tokenizer: Any, size: int, *, masked: bool = False) -> None:
-        """A grammar's mask admits just one split of text that it forces. Unless `masked`, the model's own will do."""
-        self._masked = masked
+    def __init__(self, tokenizer: Any, size: int) -> None:
         self._tokenizer = from_tokenizer(tokenizer, n_vocab=size)
         self._compile = lru_cache(4096)(lambda grammar: LLMatcher(self._tokenizer, grammar, log_level=0))
         self.newline = self._tokenizer.tokenize_str("\n")
@@ -31,21 +27,22 @@ class Lexicon:
     def matcher(self, grammar: str) -> LLMatcher:
         """A schema that llguidance cannot compile, such as a pattern with a look-ahead, is only checked afterwards."""
         matcher: LLMatcher = self._compile(grammar)
-        return (self._compile(_ANY_LINE) if matcher.is_error() else matcher).deep_copy()
+        return (self._compile(ANY_LINE) if matcher.is_error() else matcher).deep_copy()
 
     def allowed(self, matcher: LLMatcher) -> Tensor:
         return torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8) != 0
 
     def surely_admits(self, matcher: LLMatcher, token: int) -> bool:
-        return not self._masked and token not in self.special and bool(matcher.validate_tokens([token]))
+        return token not in self.special and bool(matcher.validate_tokens([token]))
 
     def text(self, token: int) -> bytes:
         return self._tokenizer.decode_bytes([token])
 
 
 class Writer:
-    def __init__(self, form: Form, prompt: Sequence[int], lexicon: Lexicon) -> None:
-        self._fields, self._prompt, self._lexicon = form.fields, prompt, lexicon
+    def __init__(self, form: Form, prompt: Sequence[int], lexicon: Lexicon, *, masked: bool = False) -> None:
+        """A grammar's mask admits just one split of text that it forces. Unless `masked`, the model's own will do."""
+        self._fields, self._prompt, self._lexicon, self._masked = form.fields, prompt, lexicon, masked
         self.values: list[list[int] | None] = []
         self.tokens = list(form.header)  # settled: given, or chosen by the model
         self.cached = 0  # how many of those the cache holds
@@ -73,7 +70,7 @@ class Writer:
         for index, scores, best in zip(choices, logits, logits.max(-1).indices.tolist(), strict=True):
             if self.done or self.tokens != draft[:index]:
                 return
-            if not self._lexicon.surely_admits(self._matcher, best):
+            if self._masked or not self._lexicon.surely_admits(self._matcher, best):
                 allowed = self._lexicon.allowed(self._matcher).to(scores.device)
                 best = int(scores.masked_fill(~allowed, -torch.inf).argmax())
             self._take(best)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from oncue.agent.labels import Labels
 from oncue.core.facts import Call, Fact
-from oncue.learner.labels import Labels
 
 
 @dataclass

@@ -3,19 +3,15 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import count
 from typing import Self
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationInfo, model_validator
 
+from oncue.agent.labels import Labels, Mark
 from oncue.agent.prompted import tool_lines
-from oncue.core.errors import Conflict
+from oncue.learner.experience import stored_facts
 from oncue.learner.judge import BadAnswer, Judge, numbered
-from oncue.learner.labels import Labels, Mark
-from oncue.learner.plan import stored_facts
-from oncue.storage.database import Overtaken
 from oncue.storage.project import Project
 
 _INSTRUCTIONS = """You see a whole conversation, turn by turn, with the tool calls that were made.
@@ -53,8 +49,7 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
         today = [{"today": f"{day:%A} {day}"}] if (day := facts[0].day) else []
         answer = await judge.ask(instructions, today + lines, _Answer, (tools, len(lines)))
         labels = Labels(source="oracle", model=judge.settings.model, turns=len(lines), windows=answer.windows)
-        with suppress(Overtaken):  # it was erased meanwhile
-            project.annotations.put(id, "oracle", labels.model_dump_json())
+        project.annotations.put("oracle", {id: labels.model_dump_json()})
         asked.append(id)
 
     async def attempt(id: str) -> None:
@@ -64,9 +59,6 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
             failures[id] = str(error)
         advance(next(finished))
 
-    try:
-        with FileLock(project.state / "annotate.lock", timeout=0):
-            asyncio.run(judge.each(attempt, ids))
-    except Timeout:
-        raise Conflict("Another `oncue annotate --oracle` is running in this project.") from None
+    with project.database.claim("annotate"):
+        asyncio.run(judge.each(attempt, ids))
     return len(asked), failures

@@ -11,13 +11,13 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from oncue.agent.labels import Labels, Mark, Status
 from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call, Fact, Result, Speech, by_step
 from oncue.learner.annotation.audit import share
 from oncue.learner.annotation.survey import labelled
 from oncue.learner.importing.sheets import Sheet, plain
 from oncue.learner.importing.transcript import Complain
-from oncue.learner.labels import Labels, Mark, Status
 from oncue.storage.project import Project
 
 _COLUMNS = ("conversation", "turn", "speaker", "text", "pending", "ready", "checked", "source")
@@ -70,8 +70,7 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
         corrected[id] = Labels(source="person", turns=labels.turns, windows=list(_marks(theirs, facts, labels)))
     if not corrected:
         raise InvalidInput(f"Nothing in {path} was changed or checked. Put an x under `checked` where you agree.")
-    for id, labels in corrected.items():
-        project.annotations.put(id, "person", labels.model_dump_json())
+    project.annotations.put("person", {id: labels.model_dump_json() for id, labels in corrected.items()})
     both = pairs["ready", "ready"]
     return {
         "conversations": len(corrected),

@@ -10,10 +10,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import TextIO
 
+from oncue.agent.labels import Labels
 from oncue.core.facts import Fact
 from oncue.learner.annotation.audit import Audit
-from oncue.learner.labels import Labels
-from oncue.learner.plan import stored_facts
+from oncue.learner.experience import stored_facts
 from oncue.storage.annotations import Annotations
 from oncue.storage.database import Database
 from oncue.storage.log import EventLog
@@ -41,7 +41,7 @@ def survey(
     project: Project, ids: Sequence[str], source: str, output: TextIO | None, advance: Callable[[int], None]
 ) -> Audit:
     chunks = [ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK)]
-    work = partial(_audit, project.database.path, project.catalog, source, bool(output))
+    work = partial(_audit, project.database.place, project.catalog, source, bool(output))
     audit = Audit()
     with ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_PROCESSES), get_context("spawn")) as pool:
         for number, (part, lines) in enumerate((pool.map if len(chunks) > 2 else map)(work, chunks), 1):
@@ -52,9 +52,11 @@ def survey(
     return audit
 
 
-def _audit(path: Path, tools: Catalog, source: str, written: bool, ids: Sequence[str]) -> tuple[Audit, list[str]]:
+def _audit(
+    place: Path | str, tools: Catalog, source: str, written: bool, ids: Sequence[str]
+) -> tuple[Audit, list[str]]:
     audit, lines = Audit(), []
-    with closing(Database(path)) as database:
+    with closing(Database(place)) as database:
         for id, facts, labels in labelled(database, tools, ids, source):
             audit.add(facts, labels)
             if written:

@@ -51,6 +51,10 @@ class Join:
     _zoned: set[bool] = field(default_factory=set)
     _trends: dict[Path | None, int] = field(default_factory=lambda: defaultdict(int))  # steps forward less steps back
 
+    @classmethod
+    def of(cls, actions: Path | None, mapping: Path | None) -> "Join":
+        return cls(actions, Mapping.load(mapping) if mapping else Mapping())
+
     def rows(self, path: Path, catalog: Catalog, complain: Complain) -> Iterator[Row]:
         said = self.mapping.sheet(path, self.mapping.messages)
         readers = [(said, message_reader(said, self.mapping))]

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from oncue.core.facts import HORIZON
@@ -40,7 +40,12 @@ class Score:
     lead: int = 0  # summed over the timely ones
 
     def __add__(self, other: Self) -> "Score":
-        return Score(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Score(
+            self.suggested + other.suggested,
+            self.logged + other.logged,
+            self.timely + other.timely,
+            self.lead + other.lead,
+        )
 
     @property
     def f1(self) -> float:
@@ -52,7 +57,7 @@ class Score:
             "precision": round(self.timely / max(self.suggested, 1), 4),
             "recall": round(self.timely / max(self.logged, 1), 4),
             "mean_lead": round(self.lead / max(self.timely, 1), 2),
-            "false_per_conversation": round((self.suggested - self.timely) / max(conversations, 1), 2),
+            "false_per_conversation": round((self.suggested - self.timely) / max(conversations, 1), 3),
         }
 
 

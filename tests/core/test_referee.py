@@ -1,8 +1,8 @@
 import numpy as np
 
 from oncue.agent.timing import Timing
+from oncue.core.referee import Score, Step, Use, same_arguments, same_tool, score
 from oncue.learner.calibration import Observed, calibrate, replay
-from oncue.learner.referee import Score, Step, Use, same_arguments, same_tool, score
 from tests.shop import call, graph_of, result, user
 
 RIGHT, WRONG = Use("refund", {"id": "A1"}), Use("refund", {"id": "B2"})

@@ -1,4 +1,4 @@
-from oncue.learner.windows import find_windows
+from oncue.agent.windows import find_windows
 from tests.shop import agent, call, graph_of, result, user
 
 CHAT = [agent("hm"), user("hm")]

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from oncue.agent.windows import Window, find_windows, step_ends
 from oncue.core.facts import HORIZON, Call, Fact
 from oncue.core.messages import JsonObject
-from oncue.learner.windows import Window, find_windows, step_ends
 from oncue.tools.catalog import Catalog
 
 Status = Literal["pending", "ready"]

@@ -1,0 +1,181 @@
+"""Learning from live traffic: train on some conversations, serve others to a stand-in operator, and learn again.
+
+The operator knows the log. It leaves a card standing if the logged call follows in time, and then approves or edits
+it. It rejects any other card, and makes the remaining calls by hand. The last line is JSON.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+import yaml
+from decision import KEY, ONCUE, server
+
+from oncue.client import Client
+from oncue.core.errors import Conflict, InvalidInput
+from oncue.core.facts import HORIZON, call_key
+from oncue.learner.importing.files import read_rows
+from oncue.learner.replay import turns
+from oncue.storage.project import Project
+
+ABLATIONS = {
+    "reactions_alone": {"live": {"signals": ["reactions"]}},
+    "by_hand_alone": {"live": {"signals": ["by_hand"]}, "grpo": {"epochs": 0}},
+    "thresholds_alone": {"live": {"epochs": 1e-6, "learning_rate": 1e-12}, "grpo": {"epochs": 0}},
+}
+
+
+def operate(client, transcript, disliked=None, wrong=0.0):
+    """Works one conversation. It never wants the tool `disliked`, and gets a share of its verdicts `wrong`."""
+    id, rng, cards, seen = transcript.name(), Random(transcript.name()), {}, {}
+    steps = [
+        (turn, calls) for turn, calls in turns(transcript.events()) if disliked not in [call.tool for call in calls]
+    ]
+    for number, (turn, calls) in enumerate(steps):
+        messages = [message.model_dump(exclude_unset=True) for message in turn.messages]
+        if len(calls) == 1 and (card := cards.get(calls[0].tool)):
+            with suppress(Conflict, InvalidInput):  # then it is made by hand
+                same = call_key(*calls[0]) == call_key(card.tool, card.arguments)
+                client.approve(id, card, None if same else calls[0].arguments)
+                messages = [result | {"tool_call_id": card.id} for result in messages[1:]]
+        state, cards = client.post(id, messages, at=turn.at), {}
+        if state.no_decision:
+            raise RuntimeError(state.no_decision)
+        for card in (action for action in state.actions if action.status == "ready"):
+            ahead = steps[number + 1 :]
+            due = next((n for n, (_, later) in enumerate(ahead) if card.tool in [call.tool for call in later]), None)
+            timely = due is not None and sum(not later for _, later in ahead[:due]) <= HORIZON
+            mistaken = card.id not in seen and rng.random() < wrong
+            seen[card.id] = True
+            if timely and not mistaken:
+                cards[card.tool] = client.seen(id, card) and card
+            elif not timely and mistaken:
+                client.approve(id, card)
+                client.post(id, [{"role": "tool", "tool_call_id": card.id, "content": "ok"}], at=turn.at)
+            else:
+                client.reject(id, card, cause="wrong_tool" if due is None or mistaken else "too_early")
+
+
+def serve_traffic(folder, transcripts, **habits):
+    with (
+        server(folder / "oncue.yaml") as port,
+        Client(f"http://127.0.0.1:{port}", KEY) as client,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        list(pool.map(lambda transcript: operate(client, transcript, **habits), transcripts))
+
+
+def oncue(folder, *arguments):
+    return subprocess.run(
+        [*ONCUE, *map(str, arguments)], cwd=folder, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def once(path, work):
+    """Each finished step is kept, so that a run can resume."""
+    if not path.exists():
+        path.write_text(json.dumps(work()))
+    return json.loads(path.read_text())
+
+
+def branch(source, target, learn=None):
+    if not target.exists():
+        shutil.copytree(source, target, ignore=shutil.ignore_patterns("step-*"))
+        settings = yaml.safe_load((target / "oncue.yaml").read_text()) | {"learn": learn}
+        (target / "oncue.yaml").write_text(yaml.safe_dump(settings))
+    return target
+
+
+def evaluate(folder, version, valid):
+    return once(
+        folder / f"step-{version}.json", lambda: json.loads(oncue(folder, "eval", valid, "--policy", version, "--json"))
+    )
+
+
+def cycle(folder, valid):
+    job = once(folder / "step-learn.json", lambda: json.loads(oncue(folder, "learn", "--json")))
+    return job, evaluate(folder, job["version"], valid)
+
+
+def compared(before, job, after):
+    return {
+        "false_drop": round(1 - after["tool"]["false_per_conversation"] / before["tool"]["false_per_conversation"], 3),
+        **{key: after["tool"][key] for key in ("recall", "f1", "false_per_conversation")},
+        "exact_f1": after["exact"]["f1"],
+        "verdict": job["status"],
+    }
+
+
+def rejecting(source, folder, transcripts, valid):
+    """One more cycle, in which the operator rejects every card of the second commonest tool."""
+    job, before = cycle(source, valid)
+    tool, project = list(before["per_tool"])[1], Project(branch(source, folder) / "oncue.yaml")
+    once(
+        folder / "step-traffic.json",
+        lambda: [project.adapters.promote(job["version"]).id, serve_traffic(folder, transcripts, disliked=tool)],
+    )
+    job, after = cycle(folder, valid)
+
+    def counts(found, wanted):
+        rows = [(row["calls"], row["tool"]) for name, row in found["per_tool"].items() if wanted(name)]
+        timely = sum(calls * row["recall"] for calls, row in rows)
+        return (
+            timely,
+            timely + sum(row["false_per_conversation"] for _, row in rows) * found["conversations"],
+            sum(c for c, _ in rows),
+        )
+
+    suggestions = [round(counts(found, tool.__eq__)[1]) for found in (before, after)]
+    others = [
+        round(2 * timely / (made + calls), 3)
+        for timely, made, calls in (counts(f, tool.__ne__) for f in (before, after))
+    ]
+    return {"tool": tool, "suggestions": suggestions, "others_f1": others, "verdict": job["status"]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data/abcd"))
+    parser.add_argument(
+        "--folder", type=Path, default=Path("build/benchmarks/online"), help="delete it to start afresh"
+    )
+    parser.add_argument("--also", nargs="*", choices=[*ABLATIONS, "rejecting"], default=[*ABLATIONS, "rejecting"])
+    options = parser.parse_args()
+    data, root = options.data.resolve(), options.folder.resolve()
+    valid, transcripts = data / "valid.jsonl", [row.transcript for row in read_rows(data / "train.jsonl", sys.exit)]
+    if not ((first := root / "first") / "oncue.yaml").exists():
+        first.mkdir(parents=True, exist_ok=True)
+        (first / "past.jsonl").write_text(
+            "".join(f"{one.model_dump_json(exclude_unset=True)}\n" for one in transcripts[:200])
+        )
+        oncue(first, "init", "--tools", data / "tools.json")
+        oncue(first, "import", "past.jsonl")
+    if not (project := Project(first / "oncue.yaml")).adapters.active():
+        oncue(first, "learn")
+    incumbent = project.adapters.active()
+    project.database.close()
+    once(
+        branch(first, served := root / "served") / "step-traffic.json",
+        lambda: serve_traffic(served, transcripts[200:800]),
+    )
+    learned = cycle(branch(served, root / "all"), valid)
+    before = evaluate(first, incumbent, valid)
+    figures = compared(before, *learned) | {"before": before["tool"], "data": learned[0]["data"]}
+    if figures["recall"] < before["tool"]["recall"]:
+        figures["false_drop"] = None  # bought with recall, it is no gain
+    for name in options.also:
+        if name == "rejecting":
+            figures[name] = rejecting(root / "all", root / name, transcripts[800:900], valid)
+        else:
+            figures[name] = compared(before, *cycle(branch(served, root / name, ABLATIONS[name]), valid))
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The engine on vLLM, through its public HTTP API. Nothing here imports torch."""

@@ -1,0 +1,70 @@
+"""`oncue adapters`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
+
+app = typer.Typer(help="List, inspect, promote and roll back adapters.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_adapters(as_json: AsJson = False, config: Config = DEFAULT_CONFIG) -> None:
+    """Show each version, latest first."""
+    from oncue.cli.display import show_rows
+    from oncue.runtime.overview import adapters
+    from oncue.storage.project import Project
+
+    found = adapters(Project(config))
+    if as_json:
+        return print(json.dumps([one.model_dump(mode="json") for one in found]))
+    rows = (
+        [
+            a.version,
+            a.state,
+            a.parent or "-",
+            *(f"{f1:.3f}" if f1 is not None else "-" for f1 in (a.tool_f1, a.exact_f1)),
+        ]
+        for a in found
+    )
+    show_rows(("Version", "State", "Parent", "Tool F1", "Exact F1"), rows)
+
+
+@app.command()
+def show(
+    version: Annotated[str | None, typer.Argument(help="Default: the active one.")] = None,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Print an adapter's data, parent, settings and scores, as JSON."""
+    from oncue.runtime.overview import details
+    from oncue.storage.project import Project
+
+    project = Project(config)
+    print(json.dumps(details(project, version or project.adapters.active() or ""), indent=1))
+
+
+@app.command()
+def promote(version: str, config: Config = DEFAULT_CONFIG) -> None:
+    """Serve an adapter to everyone, whatever the gate said, once it is seen to load. Running servers follow."""
+    import asyncio
+
+    from oncue.runtime.serving import serving_alone
+    from oncue.storage.project import Project
+
+    async def vet() -> None:
+        async with serving_alone(project, version):
+            project.adapters.promote(version, "by hand")
+
+    project = Project(config)
+    asyncio.run(vet())
+    print(f"Promoted {version}.")
+
+
+@app.command()
+def rollback(config: Config = DEFAULT_CONFIG) -> None:
+    """End the canary if there is one, and otherwise go back to the adapter before. Every conversation moves."""
+    from oncue.storage.project import Project
+
+    print(f"Rolled back to {Project(config).adapters.roll_back('by hand').version}.")

@@ -1,0 +1,123 @@
+"""The gate: whether a candidate has earned traffic, on conversations or tasks that no adapter has trained on."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oncue.core.errors import Damaged, NotFound
+from oncue.core.referee import Score, same_arguments, same_tool, score
+from oncue.learner.bootstrap import resamples
+from oncue.learner.cases import Case
+from oncue.learner.replay import as_log, replay
+from oncue.learner.simulation import rollouts
+from oncue.learner.trainer import Report
+from oncue.storage.project import Project
+
+Counts = NDArray[np.float64]
+"""Conversations x (by tool name, exact) x tools x (suggested, logged, timely)."""
+
+_BOUND = 10  # the percentile of the candidate's gain that must be above 0
+_TOOL_BOUND = 97.5  # and of each tool's, that must not be below it. Many tools are tested, so this is stricter
+_ENOUGH_CALLS = 20
+_LEAST_PRECISION = 0.1
+_RUNS_OF_A_TASK = 2
+_MOST_TASKS = 100
+
+
+class Judgement(NamedTuple):
+    passed: bool
+    reason: str
+    figures: dict[str, Any]
+
+
+def on_logs(
+    project: Project, cases: Sequence[Case], candidate: str, incumbent: str | None, report: Report
+) -> Judgement:
+    tools, logs = list(project.catalog), [as_log(case.facts) for case in cases]
+
+    def count(version: str) -> Counts:
+        traces = replay(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), ""))
+        found = [
+            [[astuple(wanted.get(tool, Score()))[:3] for tool in tools] for wanted in map(case.as_wanted, scores)]
+            for case, trace in zip(cases, traces, strict=True)
+            for scores in [[score([trace], likeness) for likeness in (same_tool, same_arguments)]]
+        ]
+        counts = np.array(found, np.float64).reshape(len(cases), 2, len(tools), 3)
+        counts *= np.array([case.weight for case in cases]).reshape(-1, 1, 1, 1)
+        return counts
+
+    return compare(tools, count(candidate), _if_able(count, incumbent))
+
+
+def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
+    """With no incumbent, it has only to be neither silent nor wild."""
+    suggested, logged, timely = new[:, 0].sum((0, 1))
+    figures: dict[str, Any] = {"conversations": len(new), "calls": round(logged), "candidate": _scores(tools, new)}
+    if old is None:
+        if logged >= _ENOUGH_CALLS and (not timely or timely < _LEAST_PRECISION * suggested):
+            return Judgement(
+                False, f"only {timely:.0f} of its {suggested:.0f} suggestions met a held-out call", figures
+            )
+        return Judgement(True, "no adapter serves yet", figures)
+    figures["incumbent"] = _scores(tools, old)
+    if not logged:
+        return Judgement(False, "no held-out conversation has a call to judge it by", figures)
+    ours, theirs = (np.tensordot(resamples(len(new)), counts, 1) for counts in (new, old))
+    gains = (_f1(ours.sum(2)) - _f1(theirs.sum(2))).mean(1)
+    bound = float(np.percentile(gains, _BOUND))
+    best_cases = np.percentile(_f1(ours[:, 0]) - _f1(theirs[:, 0]), _TOOL_BOUND, axis=0)
+    worse = [
+        t
+        for t, best, calls in zip(tools, best_cases, ours[0, 0, :, 1], strict=True)
+        if calls >= _ENOUGH_CALLS and best < 0
+    ]
+    figures |= {"gain": round(float(gains[0]), 4), "bound": round(bound, 4), "regressed": worse}
+    reason = f"its mean of tool and exact F1 differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
+    return Judgement(
+        bound > 0 and not worse, reason + f", and it is worse on {', '.join(worse)}" * bool(worse), figures
+    )
+
+
+def in_simulation(project: Project, candidate: str, incumbent: str | None, report: Report) -> Judgement:
+    def play(version: str) -> list[list[rollouts.Run]]:
+        def advance(done: float) -> None:
+            report(f"Judging {version}", done, "")
+
+        return rollouts.simulate(project, version, "test", _RUNS_OF_A_TASK, _MOST_TASKS, advance=advance)
+
+    new, old = play(candidate), _if_able(play, incumbent)
+    figures: dict[str, Any] = {"simulation": {"candidate": rollouts.figures(new)}}
+    ours, theirs = ([fmean(bool(run.success) for run in group) for group in groups] for groups in (new, old or new))
+    if old is None:
+        return Judgement(any(ours), f"it succeeds in {fmean(ours):.0%} of held-out runs", figures)
+    gains = resamples(len(new)) @ (np.array(ours) - theirs) / len(new)
+    bound = float(np.percentile(gains, _BOUND))
+    figures["simulation"]["incumbent"] = rollouts.figures(old)
+    reason = f"its success differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
+    return Judgement(bound > 0, reason, figures | {"gain": round(float(gains[0]), 4), "bound": round(bound, 4)})
+
+
+def _if_able(judge: Callable[[str], Any], version: str | None) -> Any:
+    """An incumbent whose files are gone or damaged is none. One that only cannot be reached now still counts."""
+    with suppress(NotFound, Damaged):
+        return judge(version) if version else None
+    return None
+
+
+def _f1(counts: Counts) -> Counts:
+    found: Counts = 2 * counts[..., 2] / np.maximum(counts[..., 0] + counts[..., 1], 1e-9)
+    return found
+
+
+def _scores(tools: Sequence[str], counts: Counts) -> dict[str, Any]:
+    summed = counts.sum(0)
+    by_tool = zip(tools, summed[0].round(1).tolist(), _f1(summed[0]).round(4).tolist(), strict=True)
+    return {
+        **dict(zip(("tool_f1", "exact_f1"), _f1(summed.sum(1)).round(4).tolist(), strict=True)),
+        "per_tool": {tool: {"suggested": row[0], "calls": row[1], "f1": f1} for tool, row, f1 in by_tool if any(row)},
+    }

@@ -1,0 +1,91 @@
+"""Judging a canary beside the incumbent, on the conversations that began since it did."""
+
+import logging
+from collections import Counter, defaultdict
+from contextlib import suppress
+from datetime import timedelta
+from math import sqrt
+from statistics import fmean, pvariance
+
+from pydantic import BaseModel, Field
+
+from oncue.core.errors import Conflict
+from oncue.core.trail import ACCEPTED, REFUSED
+from oncue.storage.adapters import Rollout
+from oncue.storage.database import stamp
+from oncue.storage.project import Project
+
+_KINDS = dict.fromkeys(ACCEPTED, "accepted") | dict.fromkeys(REFUSED, "refused") | {"missed": "missed"}
+_FEWEST = 10  # conversations in each arm
+_CLEARLY_WORSE = -2.5  # standard errors. It is looked at again and again, so this is strict
+_NO_WORSE = -1.0
+
+logger = logging.getLogger("oncue")
+
+
+class Arm(BaseModel):
+    """Each figure is for one conversation, on average. A rate of acceptance would reward silence."""
+
+    version: str
+    conversations: int
+    accepted: float
+    missed: float
+    refused: float
+
+
+class Comparison(BaseModel):
+    canary: Arm
+    incumbent: Arm
+    errors: float | None = Field(description="By how many standard errors the canary is ahead. Null if too early.")
+
+
+def compare(project: Project, rollout: Rollout) -> Comparison:
+    trials = project.suggestions.trials(rollout.created_at)
+    # The incumbent runs some tools unasked that the canary only suggests, and those cannot be compared.
+    arms: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    automatic = {trial.tool for trial in trials if trial.fate == "automatic"}
+    for conversation, policy, tool, fate in trials:
+        counts = arms[policy.partition("+")[0]][conversation]
+        if fate and tool not in automatic:
+            counts[_KINDS.get(fate, "")] += 1
+
+    def summed(version: str) -> tuple[Arm, list[float]]:
+        found = list(arms[version].values())
+        means = {
+            kind: round(fmean([one[kind] for one in found] or [0]), 3) for kind in ("accepted", "missed", "refused")
+        }
+        merits = [one["accepted"] - one["missed"] - one["refused"] / 2 for one in found]
+        return Arm(version=version, conversations=len(found), **means), merits
+
+    (canary, ours), (incumbent, theirs) = summed(str(rollout.canary)), summed(rollout.version)
+    errors = None
+    if min(len(ours), len(theirs)) >= _FEWEST:
+        spread = sqrt(pvariance(ours + theirs) * (1 / len(ours) + 1 / len(theirs)))
+        errors = round((fmean(ours) - fmean(theirs)) / spread, 2) if spread else 0
+    return Comparison(canary=canary, incumbent=incumbent, errors=errors)
+
+
+def watch(project: Project) -> None:
+    """Promote the canary or roll it back, if it is time. Any number of processes may do this at once."""
+    if not (rollout := project.adapters.rollout()) or not rollout.canary:
+        return
+    settings, found = project.settings.canary, compare(project, rollout)
+    ours, theirs, errors = found.canary, found.incumbent, found.errors
+    overdue = stamp() - rollout.created_at > timedelta(hours=settings.max_hours)
+    ended = overdue or (errors is not None and ours.conversations >= settings.conversations)
+    unused = not ours.conversations and theirs.conversations * settings.share >= _FEWEST  # no server could load it
+    bad = (errors or 0) < (_NO_WORSE if ended else _CLEARLY_WORSE) or (ended and unused)
+    figures = (
+        f"{kind} {getattr(ours, kind):g} against {getattr(theirs, kind):g}"
+        for kind in ("accepted", "missed", "refused")
+    )
+    reason = (
+        f"the canary {rollout.canary} had {ours.conversations} conversations, with calls {', '.join(figures)} in each"
+    )
+    with suppress(Conflict):
+        if bad:
+            project.adapters.roll_back(reason, after=rollout.id)
+            logger.warning("Rolled back: %s.", reason)
+        elif ended:
+            project.adapters.promote(rollout.canary, reason, after=rollout.id)
+            logger.info("Promoted: %s.", reason)

@@ -1,0 +1,77 @@
+"""Questions about suggestions that span conversations. Each reads a bounded number of rows, however many are stored."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from oncue.core.trail import ACCEPTED, REFUSED, Fate, Suggestion
+from oncue.storage.database import Database
+from oncue.storage.tables import conversations, suggestions
+
+_ROW = suggestions.c
+LATEST = 20_000
+
+
+class Waiting(NamedTuple):
+    conversation: str
+    created_at: datetime
+    suggestion: Suggestion
+
+
+class Outcome(NamedTuple):
+    tool: str
+    fate: Fate
+    status: str
+    shadow: bool
+    lead: int | None
+    seconds: float | None
+
+
+class Trial(NamedTuple):
+    """One suggestion of a conversation; or, with no tool, a conversation that has none."""
+
+    conversation: str
+    policy: str
+    tool: str | None
+    fate: Fate | None
+
+
+class Suggestions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def waiting(self, status: str, owner: str | None, before: datetime | None, limit: int) -> list[Waiting]:
+        query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(
+            _ROW.status == status, _ROW.shadow.is_(False)
+        )
+        query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
+        query = query.where(_ROW.created_at < before) if before else query
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(_ROW.created_at.desc()).limit(limit)).all()
+        return [Waiting(id, at, Suggestion.model_validate_json(body)) for id, at, body in rows]
+
+    def outcomes(self) -> Sequence[Outcome]:
+        query = select(*(_ROW[name] for name in Outcome._fields)).order_by(_ROW.created_at.desc()).limit(LATEST)
+        with self._database.reading() as connection:
+            return [Outcome(*row) for row in connection.execute(query).all()]
+
+    def trials(self, since: datetime) -> list[Trial]:
+        """Of the conversations that began since then, and were open to experiment."""
+        row = conversations.c
+        began = select(row.id, row.policy).where(row.created_at >= since, row.learn, row.policy.is_not(None))
+        latest = began.order_by(row.created_at.desc()).limit(LATEST).subquery()
+        query = select(latest, _ROW.tool, _ROW.fate).outerjoin(
+            suggestions, (_ROW.conversation == latest.c.id) & ~_ROW.shadow
+        )
+        with self._database.reading() as connection:
+            return [Trial(*found) for found in connection.execute(query)]
+
+    def any_reaction(self, since: datetime) -> bool:
+        answered = _ROW.created_at >= since, _ROW.fate.in_([*ACCEPTED, *REFUSED]), ~_ROW.shadow, conversations.c.learn
+        with self._database.reading() as connection:
+            return (
+                connection.execute(select(_ROW.number).join(conversations).where(*answered).limit(1)).first()
+                is not None
+            )

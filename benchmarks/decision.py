@@ -6,20 +6,18 @@ All three run the same base model, in the same precision, on the same conversati
 import argparse
 import http.client
 import json
-import os
-import socket
 import statistics
 import subprocess
 import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
+from servers import KEY, ONCUE, server
 from transformers import AutoModelForCausalLM, DynamicCache
 
 from oncue.agent.embedded.network import load_network
@@ -35,9 +33,6 @@ from oncue.learner.importing.files import read_rows
 from oncue.learner.replay import turns
 from oncue.storage.project import Project
 
-ONCUE = [sys.executable, "-m", "oncue"]
-KEY = uuid.uuid4().hex
-
 
 def trained_project(data: Path, minutes: float) -> Path:
     config = Path(f"build/benchmarks/{data.name}-{minutes:g}/oncue.yaml")
@@ -48,22 +43,6 @@ def trained_project(data: Path, minutes: float) -> Path:
     for command in (["import", str(data / "train.jsonl")], ["learn"]):
         subprocess.run([*ONCUE, *command, "--config", str(config)], check=True, stdout=sys.stderr)
     return config
-
-
-@contextmanager
-def server(config: Path, *flags: str) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [*ONCUE, "serve", *flags, "--port", str(port), "--config", str(config)]
-    with subprocess.Popen(command, env=os.environ | {"ONCUE_API_KEY": KEY}, stdout=sys.stderr) as process:
-        try:
-            while process.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.2)
-            yield port
-        finally:
-            process.terminate()
 
 
 def over_http(port: int, log: Sequence[Posted]) -> Iterator[tuple[float, Step]]:

@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx2
-from decision import KEY, server
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from openai import AsyncOpenAI
+from servers import KEY, server
 
 from oncue.storage.project import Project
 

@@ -1,7 +1,7 @@
 """FACA against outcome-only GRPO on the simulated shop, with a model of about a million parameters.
 
 All arms share one cold start, the same tasks for each seed, and one budget of steps. Each of the two methods gets the
-best of the same learning rates, chosen on training tasks and on a seed of its own. The last line is JSON.
+best of the same learning rates, chosen on training tasks and on three other seeds. The last line is JSON.
 """
 
 import argparse
@@ -39,8 +39,8 @@ from oncue.learner.trainer import Stage, Trainer
 from oncue.storage.project import Project
 
 STEPS, TASKS, GROUP = 40, 4, 8
-SEEDS, TUNING_SEED = (1, 2, 3), 0
-RATES = (3e-4, 1e-3, 3e-3)
+SEEDS, TUNING_SEEDS = (1, 2, 3), (0, 4, 5)
+RATES = (1e-3, 2e-3, 3e-3)
 TEST_TASKS, RUNS = 100, 3
 SETTINGS = {
     "tools": [{"file": "tools.json"}],
@@ -144,7 +144,7 @@ def run_arm(folder, name, seed, rate, steps=STEPS):
         batches = list(Trainer(student, objective, stage, settings, Path(scratch), team).run()) if steps else []
         draft = training.finish(project, plan, student, curriculum.renderer, {}, (), Path(scratch, "draft"), print)
         version = project.adapters.publish(draft)
-    splits = ["train"] if seed == TUNING_SEED else ["test", "long", "unseen"] if seed == SEEDS[0] else ["test"]
+    splits = ["train"] if seed in TUNING_SEEDS else ["test", "long", "unseen"] if seed == SEEDS[0] else ["test"]
     result = {
         split: rollouts.figures(
             rollouts.simulate(project, version, split, RUNS if split in ("train", "test") else 1, TEST_TASKS, seed)
@@ -182,10 +182,10 @@ def main():
             started = {key: pool.submit(run_arm, folder, *arm) for key, arm in arms.items()}
             return {key: future.result() for key, future in started.items()}
 
-        trials = run({(name, rate): (name, TUNING_SEED, rate) for name in ("outcome", "faca") for rate in RATES})
-        control, ours = (
-            max(RATES, key=lambda r, name=name: trials[name, r]["train"]["pass@1"]) for name in ("outcome", "faca")
-        )
+        choices = [(name, rate) for name in ("outcome", "faca") for rate in RATES]
+        trials = run({(name, rate, seed): (name, seed, rate) for name, rate in choices for seed in TUNING_SEEDS})
+        tuned = {one: fmean(trials[*one, seed]["train"]["pass@1"] for seed in TUNING_SEEDS) for one in choices}
+        control, ours = (max(RATES, key=lambda rate, name=name: tuned[name, rate]) for name in ("outcome", "faca"))
         seeds = {name: SEEDS if name in ("outcome", "faca", "reader") else SEEDS[:1] for name in ARMS}
         arms = {
             (name, seed): (name, seed, control if name == "outcome" else ours) for name in ARMS for seed in seeds[name]
@@ -210,7 +210,7 @@ def main():
             for (name, seed), found in results.items()
             if seed == SEEDS[0]
         },
-        "tuning": {f"{name} {rate:g}": found["train"]["pass@1"] for (name, rate), found in trials.items()},
+        "tuning": {f"{name} {rate:g}": round(found, 3) for (name, rate), found in tuned.items()},
         "telemetry": results["faca", SEEDS[0]]["telemetry"],
     }
     print(json.dumps(figures))

@@ -24,7 +24,7 @@ from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
 from oncue.storage.project import Project
 from oncue.tools.catalog import read_tools
-from tests import shop
+from tests import services, shop
 from tests.crm import Obedient, running_crm
 from tests.desk import open_desk
 from tests.judge import running_judge
@@ -83,6 +83,23 @@ def renderer(curriculum):
 def project(tmp_path, tools_file, tiny_model):
     project = Project.create(tmp_path / "oncue.yaml", [tools_file], str(tiny_model))
     project.settings.model.dtype = "float32"
+    yield project
+    project.database.close()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with services.running_postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def stored(request, project):
+    """The project, on each of the two databases."""
+    if request.param == "postgresql":
+        with project.config.open("a") as file:
+            file.write(f"database: {request.getfixturevalue('postgres').new_database()}\n")
+        project = Project(project.config)
     yield project
     project.database.close()
 

@@ -18,24 +18,25 @@ from uuid import uuid4
 
 import httpx2
 
-from tests.crm import ask, eventually, running_crm
+from tests.crm import Obedient, ask, eventually, running_crm
 from tests.desk import Desk, server_for
 
 PROCESSES = multiprocessing.get_context("forkserver")
 
 
-def _serve(folder, listener):
-    server_for(folder)[1].run([listener])
+def _serve(folder, listener, policy):
+    server_for(folder, policy=policy)[1].run([listener])
 
 
 @contextmanager
-def killable(folder):
+def killable(folder, policy=Obedient):
     """A server in a process of its own, which gets SIGKILL when the block ends."""
     PROCESSES.set_forkserver_preload(["tests.desk", "alembic.runtime.migration", "sqlalchemy.dialects.sqlite"])
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = PROCESSES.Process(target=_serve, args=(folder, listener))
+        process = PROCESSES.Process(target=_serve, args=(folder, listener, policy))
         process.start()
         desk = Desk(listener.getsockname()[1])
+        desk.process = process
     try:
         desk.get("/readyz").raise_for_status()
         yield desk

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from oncue.agent.decision import Candidate, Decision
+from oncue.agent.timing import Calibration
 from oncue.core.events import Decided, Source
 from oncue.core.facts import from_user
 
@@ -94,7 +95,7 @@ def ask(tool, **arguments):
 class Obedient:
     """Insists on the last call that the user asked for, so that only the guards can stop it."""
 
-    version = "obedient"
+    version, calibration = "obedient", Calibration()
 
     async def decide(self, graph, tools, exploration=None):
         decision = Decision(Decided(policy=self.version))

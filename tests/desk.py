@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import httpx2
 
+from oncue.api.app import create_app
 from oncue.api.servers import HttpServer
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
@@ -42,7 +43,7 @@ class Desk(httpx2.Client):
 
 def server_for(folder, shadow=False, policy=Obedient):
     runtime = Runtime(Project(folder / "oncue.yaml"), shadow=shadow, serving=Serving(policy()))
-    return runtime, HttpServer(runtime, KEY, "127.0.0.1", 0)
+    return runtime, HttpServer(runtime, create_app(runtime, KEY), "127.0.0.1", 0)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
         return None
     if mention := slot.mention(leaf, evidence):
         derived = mention.spelling.casefold() != str(leaf).casefold()
-        return Source(kind="message", message=mention.passage.fact.message, derived=derived)
+        return Source(kind="message", message=mention.passage.fact.message, words=mention.spelling, derived=derived)
     if leaf in slot.listed or habitual(leaf, evidence) in slot.habit.known:
         return _DERIVED
     if clock := CLOCK.fullmatch(str(leaf)):

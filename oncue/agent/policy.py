@@ -33,7 +33,7 @@ class Policy:
         engine: Engine,
     ) -> None:
         self.version, self.engine = version, engine
-        self._renderer, self._readout, self._calibration = renderer, readout, calibration
+        self._renderer, self._readout, self.calibration = renderer, readout, calibration
         self._prompts: WeakKeyDictionary[Graph, Prompt] = WeakKeyDictionary()
         self._deciding = 0
 
@@ -100,12 +100,12 @@ class Policy:
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:
             withdraw = max(withdraw, withdrawal(scores))
-        rows = zip(self._renderer.format.tools, self._calibration.chances(scores).tolist(), strict=True)
+        rows = zip(self._renderer.format.tools, self.calibration.chances(scores).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
         statuses, explored, propensity = self._statuses(graph, chances, withdraw), dict[str, float](), 1.0
-        if exploration and withdraw < self._calibration.withdraw:
-            close = [t for t in chances if statuses.get(t) != "ready" and self._calibration.is_close(t, chances[t])]
+        if exploration and withdraw < self.calibration.withdraw:
+            close = [t for t in chances if statuses.get(t) != "ready" and self.calibration.is_close(t, chances[t])]
             explored, propensity = exploration.draw(graph, close)
             statuses |= dict.fromkeys(explored, "ready")
         settled = {tool for tool, action in graph.open.items() if action.status == statuses.get(tool)}
@@ -124,7 +124,7 @@ class Policy:
             propensity=propensity,
             explored=explored,
         )
-        return Decision(record, candidates, withdrawn=withdraw >= self._calibration.withdraw)
+        return Decision(record, candidates, withdrawn=withdraw >= self.calibration.withdraw)
 
     async def _earlier_withdrawal(self, graph: Graph, prompt: Prompt) -> float:
         """A call-off is read at the user's own probe, even when more messages came before a decision."""
@@ -152,17 +152,17 @@ class Policy:
         return {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
 
     def _status(self, graph: Graph, tool: str, chances: Chances, withdraw: float) -> Open | None:
-        standing, called_off = graph.open.get(tool), withdraw >= self._calibration.withdraw
+        standing, called_off = graph.open.get(tool), withdraw >= self.calibration.withdraw
         if tool in graph.called_off:
             return None
         # "Never mind that, do this instead" calls one tool off and leaves another due.
         if standing is None:
-            status = self._calibration.status(tool, chances, None, 0)
+            status = self.calibration.status(tool, chances, None, 0)
             return None if called_off and status != "ready" else status
         if called_off and withdraw > chances.now + chances.soon:
             return None
         current: Open = "ready" if standing.status == "ready" else "pending"
-        return self._calibration.status(tool, chances, current, graph.spoken - graph.since[standing.id])
+        return self.calibration.status(tool, chances, current, graph.spoken - graph.since[standing.id])
 
 
 async def _catch_up(prompt: Prompt, facts: Sequence[Fact]) -> None:

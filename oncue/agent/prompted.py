@@ -1,8 +1,7 @@
 """The prompted policy: any chat model lists the opportunities as JSON, afresh at every turn. It needs no logs."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ValidationError
@@ -11,17 +10,16 @@ from oncue.agent.chat import ChatModel
 from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import ground
+from oncue.agent.lines import tool_lines, transcript
 from oncue.agent.slots import Habit, Slot
 from oncue.core.errors import Unavailable
 from oncue.core.events import Decided
-from oncue.core.facts import HORIZON, Call, Fact, Rejection, Result, Speech
+from oncue.core.facts import HORIZON
 from oncue.core.graph import Graph
 from oncue.core.messages import JsonObject
 from oncue.core.settings import PromptedSettings
 from oncue.tools.catalog import Catalog, Tool
 
-_FACTS = 200
-_FACT_CHARACTERS = 4000
 _INSTRUCTIONS = """You watch a conversation and list the tool calls that would help now or shortly.
 An action is "ready" if all its required arguments are known and this is the moment to make the call, else "pending".
 Use only values that appear in the conversation; leave out an argument that has not been given. Write dates as ISO 8601.
@@ -91,28 +89,6 @@ class PromptedPolicy:
             },
             {"role": "user", "content": "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)},
         ]
-
-
-def tool_lines(tools: Catalog) -> list[dict[str, Any]]:
-    return [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools.values()]
-
-
-def transcript(facts: Sequence[Fact]) -> list[dict[str, Any]]:
-    """The latest facts for a chat model. As JSON, no text can pass for another line."""
-    today = facts[-1].day if facts else None
-    return [fact_line(fact) for fact in facts[-_FACTS:]] + ([{"today": f"{today:%A} {today}"}] if today else [])
-
-
-def fact_line(fact: Fact) -> dict[str, Any]:
-    match fact:
-        case Speech():
-            return {"from": fact.role, "text": fact.text[:_FACT_CHARACTERS]}
-        case Call():
-            return {"call": fact.tool, "arguments": fact.arguments}
-        case Result():
-            return {"error" if fact.failed else "result": fact.text[:_FACT_CHARACTERS]}
-        case Rejection():
-            return {"rejected": fact.tool}
 
 
 def _grounded(tool: Tool, found: _Opportunity, evidence: Evidence) -> Candidate:

@@ -6,18 +6,21 @@ from importlib.metadata import version
 from typing import Any, cast
 
 from fastapi import FastAPI, Request
+from fastapi.telemetry import TelemetryConfig
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import Route
 
-from oncue.api import completions, conversations, operations
+from oncue.api import completions, console, conversations, learning, operations, review
 from oncue.api.door import Door, Keyring
 from oncue.api.mcp import mcp_server
-from oncue.api.problems import handle_errors
+from oncue.api.problems import MEDIA_TYPE, Problem, handle_errors
 from oncue.runtime.assembly import Runtime
 
 
-def create_app(runtime: Runtime, admin_key: str = "") -> FastAPI:
+def create_app(
+    runtime: Runtime, admin_key: str = "", tickets: console.Tickets | None = None, demo: dict[str, Any] | None = None
+) -> FastAPI:
     keyring = Keyring(runtime.project.keys, admin_key)
     mcp = mcp_server(runtime.conversations, lambda context: cast(Request, context.request_context.request).user)
     # The Host check is against DNS rebinding, which gains nothing where every request needs a key.
@@ -28,12 +31,25 @@ def create_app(runtime: Runtime, admin_key: str = "") -> FastAPI:
         async with runtime.running(), mcp.session_manager.run():
             yield
 
-    app = FastAPI(title="Oncue", version=version("oncue"), lifespan=lifespan, redoc_url=None)
-    app.add_middleware(Door, keyring=keyring)
+    # Traces go out only if OTEL_EXPORTER_OTLP_ENDPOINT is set. FastAPI's own logs would quote what callers sent.
+    telemetry: TelemetryConfig = {"auto_configure": True, "logs": False, "metrics": False, "operation_spans": False}
+    failure = {"description": "Problem details", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    about: dict[str, Any] = {
+        "title": "Oncue",
+        "version": version("oncue"),
+        "responses": {"4XX": failure, "5XX": failure},
+    }
+    app = FastAPI(**about, lifespan=lifespan, redoc_url=None, telemetry=telemetry)
+    app.add_middleware(Door, keyring=keyring, settings=runtime.project.settings.serve)
     handle_errors(app)
     app.include_router(conversations.routes(runtime, keyring))
     app.include_router(completions.routes(runtime.agent_mode))
     app.include_router(operations.routes(runtime))
+    app.include_router(review.routes(runtime, keyring))
+    app.include_router(learning.routes(runtime))
+    pages, files = console.routes(tickets or console.Tickets(), demo)
+    app.include_router(pages)
+    app.router.routes.append(files)
     # Both spellings are routes, since not every client follows a redirect.
     app.router.routes += [
         Route(path, StreamableHTTPASGIApp(mcp.session_manager), name="mcp") for path in ("/mcp", "/mcp/")

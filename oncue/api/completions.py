@@ -16,7 +16,7 @@ from pydantic import ConfigDict, Field
 from oncue.core.errors import OncueError
 from oncue.core.messages import ID_PATTERN, JsonObject, Message
 from oncue.runtime.agent_mode import AgentMode, Reply
-from oncue.runtime.turns import Turn
+from oncue.runtime.turns import MOST_MESSAGES, Turn
 
 _REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)\s*$")
 
@@ -24,7 +24,7 @@ _REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)\s*$")
 class Completion(Turn):
     model_config = ConfigDict(extra="ignore")  # sampling options and the like
 
-    messages: list[Message] = Field(min_length=1, description="The whole history.")
+    messages: list[Message] = Field(min_length=1, max_length=MOST_MESSAGES, description="The whole history.")
     model: str = "oncue"
     stream: bool | None = False
     tools: list[JsonObject] | None = Field(None, description="Those that the client runs itself.")

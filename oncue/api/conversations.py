@@ -8,7 +8,6 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
 from oncue.api.door import Keyring
-from oncue.api.problems import MEDIA_TYPE, Problem
 from oncue.core.events import Cause
 from oncue.core.messages import JsonObject
 from oncue.runtime import feed
@@ -45,8 +44,7 @@ class Settlement(Body):
 
 def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
     conversations = runtime.conversations
-    failure = {"description": "Problem details", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
-    router = APIRouter(prefix="/v1/conversations/{id}", responses={"4XX": failure, "5XX": failure})
+    router = APIRouter(prefix="/v1/conversations/{id}")
 
     @router.post("/messages")
     async def post_messages(

@@ -1,9 +1,10 @@
-"""What every request passes before its body is read: the key check, the size limit and the request metrics."""
+"""What every request passes before its body is read: the limits on load and size, the key check, and the metrics."""
 
 import hmac
 import time
+from functools import cache
 
-from prometheus_client import Histogram
+from prometheus_client import Gauge, Histogram
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
@@ -12,13 +13,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from oncue.api.problems import problem, translate
 from oncue.core.access import ADMIN, Caller
 from oncue.core.errors import Unavailable
+from oncue.core.settings import ServeSettings
 from oncue.runtime.batching import Batcher
 from oncue.storage.keys import Keys
 
 MAX_BODY_BYTES = 4 * 2**20
-_OPEN_PATHS = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+_BODIES_BYTES = 64 * 2**20  # of all requests in hand
+_STREAMS = 2000
+_OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
+_PROBES = {"/healthz", "/readyz", "/metrics"}  # an overloaded server must still be seen to be alive
+_SOON = {"Retry-After": "1"}
 
-REQUEST_SECONDS = Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"])
+_SECONDS = cache(Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"]).labels)
+_IN_HAND = Gauge("oncue_requests_in_hand", "Requests that have not been answered yet.")
 
 
 class Keyring:
@@ -38,31 +45,59 @@ class Keyring:
 class Door:
     """A path needs a key unless it is listed as open, so a new route is closed by default."""
 
-    def __init__(self, app: ASGIApp, keyring: Keyring) -> None:
-        self._app, self._keyring = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keyring
+    def __init__(self, app: ASGIApp, keyring: Keyring, settings: ServeSettings) -> None:
+        self._app, self._keyring, self._settings = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keyring, settings
+        self._requests = self._bytes = self._streams = 0
+        self._paid_until: dict[str, float] = {}  # by key: each request moves it on, and it may run a little ahead
+        _IN_HAND.set_function(lambda: self._requests)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, request = time.perf_counter(), Request(scope)
+        started, request, path = time.perf_counter(), Request(scope), scope["path"]
+        size = int(request.headers.get("content-length", MAX_BODY_BYTES * ("transfer-encoding" in request.headers)))
+        stream = scope["method"] == "GET" and path.endswith(("/events", "/mcp", "/mcp/"))
 
         async def timed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = getattr(scope.get("route"), "name", "none")
-                REQUEST_SECONDS.labels(route, message["status"]).observe(time.perf_counter() - started)
+                _SECONDS(getattr(scope.get("route"), "name", "none"), message["status"]).observe(
+                    time.perf_counter() - started
+                )
             await send(message)
 
+        full = self._streams >= _STREAMS if stream else self._requests >= self._settings.concurrent_requests
+        if size > MAX_BODY_BYTES:
+            refusal = problem(
+                request, 413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer messages at a time."
+            )
+            return await refusal(scope, receive, timed)
+        if (full or self._bytes + size > _BODIES_BYTES) and (size or path not in _PROBES):
+            return await problem(request, 503, "The server is overloaded. Try again.", _SOON)(scope, receive, timed)
+        self._count(1, size, stream)
         try:
-            scope["user"] = await self._keyring.identify(request.headers)
+            await (await self._admit(request, size))(scope, receive, timed)
+        finally:
+            self._count(-1, size, stream)
+
+    def _count(self, sign: int, size: int, stream: bool) -> None:
+        self._requests, self._streams = self._requests + sign * (not stream), self._streams + sign * stream
+        self._bytes += sign * size
+
+    async def _admit(self, request: Request, size: int) -> ASGIApp:
+        path = request.scope["path"]
+        try:
+            caller = request.scope["user"] = await self._keyring.identify(request.headers)
         except Unavailable as error:
-            return await (await translate(request, error))(scope, receive, timed)
-        answer: ASGIApp = self._app
-        if scope["user"] is None and scope["path"] not in _OPEN_PATHS:
-            answer = problem(
+            return await translate(request, error)
+        if caller is None and not ((path in _OPEN_PATHS or path.startswith("/console/")) and size < 1000):
+            return problem(
                 request, 401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"}
             )
-        elif int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            answer = problem(
-                request, 413, f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send fewer messages at a time."
-            )
-        await answer(scope, receive, timed)
+        if caller and path not in _PROBES:
+            rate, moment = self._settings.requests_per_second, time.monotonic()
+            if (ahead := (paid := max(moment, self._paid_until.get(caller.name, 0))) - moment) > 1:
+                return problem(
+                    request, 429, f"This key is over {rate:g} requests a second.", {"Retry-After": f"{ahead:.0f}"}
+                )
+            self._paid_until[caller.name] = paid + 1 / rate
+        return self._app

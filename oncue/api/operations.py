@@ -1,11 +1,17 @@
 """Routes for those who operate the server: health, metrics and the pause switch."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
 from pydantic import BaseModel, StrictBool
 
 from oncue.core.access import Role
+from oncue.core.errors import Unavailable
 from oncue.runtime.assembly import Runtime
+
+_UNKNOWN = Gauge("oncue_unknown_outcomes", "Writes that a person has yet to settle, up to 100.")
+_FAILED = Gauge("oncue_learning_failed", "1 if the latest learning run failed.")
 
 
 class Automation(BaseModel):
@@ -30,7 +36,10 @@ def routes(runtime: Runtime) -> APIRouter:
     @router.get("/metrics", response_class=Response)
     def metrics(request: Request) -> Response:
         """Prometheus metrics."""
-        request.user.need(Role.BACKEND)
+        request.user.need(Role.METRICS, Role.BACKEND)
+        with suppress(Unavailable):  # the other figures matter most just when the database is down
+            _UNKNOWN.set(len(project.suggestions.waiting("unknown", None, 100)))
+            _FAILED.set(any(job.status == "failed" for job in project.jobs.latest(1)))
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     @router.get("/v1/automation")

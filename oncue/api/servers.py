@@ -4,29 +4,44 @@ import asyncio
 import os
 import signal
 import socket
+from collections.abc import Callable
+from math import ceil
+from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
 
-from oncue.api.app import create_app
 from oncue.api.mcp import mcp_server
 from oncue.core.access import Caller
 from oncue.runtime.assembly import Runtime
 
+Hook = Callable[[], None]
+
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, runtime: Runtime, admin_key: str, host: str, port: int) -> None:
-        app = create_app(runtime, admin_key)
-        super().__init__(
-            uvicorn.Config(app, host, port, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=5)
-        )
-        self._runtime = runtime
+    def __init__(
+        self,
+        runtime: Runtime,
+        app: FastAPI,
+        host: str,
+        port: int,
+        started: Hook = lambda: None,
+        stopping: Hook = lambda: None,
+    ) -> None:
+        # A turn that is under way at SIGTERM has time to be decided and stored.
+        patience = ceil(runtime.project.settings.serve.decision_seconds) + 5
+        options: dict[str, Any] = {"timeout_keep_alive": 75, "timeout_graceful_shutdown": patience}
+        super().__init__(uvicorn.Config(app, host, port, access_log=False, log_config=None, **options))
+        self._runtime, self._started, self._stopping = runtime, started, stopping
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._runtime.start()  # here, since uvicorn would turn a mistake in the settings into a traceback
         await super().startup(sockets)
+        self._started()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._runtime.conversations.ledger.closing = True
+        self._stopping()
         await super().shutdown(sockets)
 
 

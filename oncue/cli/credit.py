@@ -38,7 +38,9 @@ def credit(
     with output.open("x", encoding="utf-8") if output else nullcontext() as file:
         for id in ids:
             graph = fold(id, project.log.read(id))
-            entries = stored_credit_log(graph, project.annotations, reader, whole=bool(output or conversation))
+            entries = stored_credit_log(
+                graph, project.annotations, reader, range(graph.step + 1 if output or conversation else 0)
+            )
             fates.update(one.fate for entry in entries for one in entry.suggestions)
             segments += len(entries)
             lines = [{"conversation": id, **entry.model_dump(mode="json")} for entry in entries]

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from oncue.cli import logs
 from oncue.cli.importing import Actions, Columns, Split
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default
 from oncue.core.errors import InvalidInput
@@ -22,6 +23,7 @@ def learn(
     every: Annotated[
         str | None, typer.Option(help="Keep running: this often (90s, 30m, 6h, 1d), and whenever asked.")
     ] = None,
+    on_request: Annotated[bool, typer.Option("--on-request", help="Keep running, and learn only when asked.")] = False,
     from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from the base model.")] = False,
     as_json: AsJson = False,
     config: Config = DEFAULT_CONFIG,
@@ -30,12 +32,13 @@ def learn(
     from oncue.storage.project import Project
 
     project = Project(config)
-    if every:
+    logs.configure(project.settings.serve.log_format)
+    if every or on_request:
         from oncue.learner.schedule import keep_learning, seconds_in
 
         if from_scratch or "WORLD_SIZE" in os.environ:
             raise InvalidInput("--every goes with neither --from-scratch nor a launcher. Let cron repeat those.")
-        keep_learning(project, seconds_in(every), ["--json"] * as_json)
+        keep_learning(project, seconds_in(every) if every else float("inf"), ["--json"] * as_json)
     from oncue.cli.display import progress, show_job
     from oncue.learner import job
 
@@ -75,11 +78,11 @@ def evaluate(
     names = list(dict.fromkeys(names + ([NEVER, *(PROMPTED if prompted else ())] if compare else [])))
     problems: list[str] = []
     join = Join.of(actions, mapping)
-    logs = [row.transcript.events() for row in read_rows(file, problems.append, project.catalog, join, split)]
-    if problems or not logs:
+    stored = [row.transcript.events() for row in read_rows(file, problems.append, project.catalog, join, split)]
+    if problems or not stored:
         raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")
     with progress() as report:
-        results = evaluation.evaluate(project, names, logs, report, rated=rate)
+        results = evaluation.evaluate(project, names, stored, report, rated=rate)
     if as_json:
         print(json.dumps(results[0] | {"compared": results[1:]}))
     else:

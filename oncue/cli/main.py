@@ -1,6 +1,5 @@
 """The `oncue` command. Each command imports what it needs, so that `--help` stays quick."""
 
-import logging
 import os
 import sys
 from pathlib import Path
@@ -8,7 +7,19 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli import adapters, annotating, credit, importing, keys, learning, reactions, simulating, tools
+from oncue.cli import (
+    adapters,
+    annotating,
+    credit,
+    importing,
+    keys,
+    learning,
+    logs,
+    reactions,
+    simulating,
+    tools,
+    upkeep,
+)
 from oncue.cli.options import DEFAULT_CONFIG, Config
 from oncue.core.access import Caller, Role
 from oncue.core.errors import OncueError
@@ -27,6 +38,7 @@ app.add_typer(learning.app)
 app.add_typer(reactions.app)
 app.add_typer(credit.app)
 app.add_typer(simulating.app)
+app.add_typer(upkeep.app)
 app.add_typer(adapters.app, name="adapters")
 app.add_typer(keys.app, name="keys")
 app.add_typer(tools.app, name="tools")
@@ -57,12 +69,15 @@ def serve(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Serve the HTTP API. ONCUE_API_KEY, if set, is an admin key; otherwise the first start makes one."""
+    from oncue.api.app import create_app
     from oncue.api.servers import HttpServer
     from oncue.runtime.assembly import Runtime
     from oncue.storage.project import Project
 
     project, given = Project(config), os.environ.get("ONCUE_API_KEY", "").strip()
-    server = HttpServer(Runtime(project, shadow=shadow), given, host, port)
+    logs.configure(project.settings.serve.log_format)
+    runtime = Runtime(project, shadow=shadow)
+    server = HttpServer(runtime, create_app(runtime, given), host, port)
     if not given and not project.keys.all():
         print(f"Admin key, shown only this once: {project.keys.create('admin', [Role.ADMIN])}", flush=True)
     server.run()
@@ -90,10 +105,15 @@ def demo(
     examples: Annotated[
         bool, typer.Option("--examples", help="Only write the project and its examples.jsonl.")
     ] = False,
+    terminal: Annotated[
+        bool | None, typer.Option("--terminal/--web", help="Default: the web, if there is a browser.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any that is free.")] = 0,
 ) -> None:
     """Chat with an example shop, on a starter adapter."""
     import asyncio
 
+    from oncue.demo import web
     from oncue.demo.chat import chat
     from oncue.demo.project import install_starter, open_project, write_examples
     from oncue.runtime.assembly import Runtime
@@ -102,13 +122,14 @@ def demo(
     if examples:
         return write_examples(folder / "examples.jsonl")
     install_starter(project)
-    asyncio.run(chat(Runtime(project)))
+    if terminal or (terminal is None and not web.has_browser()):
+        asyncio.run(chat(Runtime(project)))
+    else:
+        web.serve(project, port)
 
 
 def main() -> None:
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    logging.getLogger("oncue").setLevel(logging.INFO)
-    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # on a CPU it asks for a kernel that we switch off
+    logs.configure()
     try:
         app()
     except (OncueError, OSError) as error:

@@ -10,6 +10,7 @@ class Role(StrEnum):
     CHAT = "chat"
     BACKEND = "backend"
     APPROVE = "approve"
+    METRICS = "metrics"
     ADMIN = "admin"
 
 
@@ -30,8 +31,23 @@ class Caller:
     def trusted(self) -> bool:
         return self.has(Role.BACKEND) and not self.is_model
 
+    @property
+    def confined_to(self) -> str | None:
+        """The owner of the only conversations that it may see, if it may not see all."""
+        everywhere = self.has(Role.BACKEND) or (self.has(Role.APPROVE) and Role.CHAT not in self.roles)
+        return None if everywhere else self.name
+
+    @property
+    def oversees(self) -> bool:
+        return self.confined_to is None
+
     def sees(self, owner: str | None) -> bool:
-        return owner == self.name or Role.CHAT not in self.roles or self.has(Role.BACKEND)
+        return self.confined_to in (None, owner)
+
+    def need_overview(self, *roles: Role) -> None:
+        self.need(*roles or (Role.APPROVE, Role.BACKEND))
+        if not self.oversees:
+            raise Forbidden("This needs a key that may see every conversation.")
 
 
 ADMIN = Caller("ONCUE_API_KEY", frozenset({Role.ADMIN}))

@@ -17,6 +17,7 @@ class Source(BaseModel):
 
     kind: Literal["message", "model", "edit", "context", "default"]
     message: int | None = Field(None, description="Index in the conversation's `messages`.")
+    words: str | None = Field(None, description="As they were written there.")
     derived: bool = Field(False, description="Worked out rather than copied, as a date is from 'next Friday'.")
 
 

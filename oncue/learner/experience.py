@@ -133,7 +133,7 @@ def _read(
             continue
         graph = fold(id, log := project.log.read(id))
         corrections = CORRECTIONS.validate_json(reactions.get(id, "{}"))
-        entries = credit_log(graph, read, corrections, {}, whole=False) if graph.trail.suggestions else []
+        entries = credit_log(graph, read, corrections, {}) if graph.trail.suggestions else []
         notes = windows.get(id, "") + reactions.get(id, "")
         one = Logged(
             entry,

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 
 from oncue.agent.reactions import Reaction
-from oncue.learner.grpo import group_advantages
+
+SMALLEST_SPREAD = 1e-4
 
 
 class Rollout(NamedTuple):
@@ -71,8 +72,8 @@ def telemetry(groups: Sequence[Sequence[Rollout]], weight: float) -> dict[str, A
 
 
 def normalised(values: dict[int, float]) -> dict[int, float]:
-    if len(values) < 2:
+    """As `grpo.group_advantages` does for a tensor. A lone or constant set gives zeros."""
+    if len({*values.values()}) < 2:
         return dict.fromkeys(values, 0.0)
-    return dict(
-        zip(values, group_advantages(torch.tensor([*values.values()], dtype=torch.float64)).tolist(), strict=True)
-    )
+    known = np.array([*values.values()], np.float64)
+    return dict(zip(values, ((known - known.mean()) / (known.std(ddof=1) + SMALLEST_SPREAD)).tolist(), strict=True))

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-_SMALLEST_SPREAD = 1e-4
+from oncue.learner.faca import SMALLEST_SPREAD
 
 
 def group_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:
     """Each row is a group. A constant row gives zeros, and so does one with a NaN: its judgement failed."""
     varied = (rewards.amax(-1) > rewards.amin(-1))[..., None]
     centred = rewards - rewards.mean(-1, keepdim=True)
-    return torch.where(varied, centred / (rewards.std(-1, keepdim=True) + _SMALLEST_SPREAD) if scale else centred, 0)
+    return torch.where(varied, centred / (rewards.std(-1, keepdim=True) + SMALLEST_SPREAD) if scale else centred, 0)
 
 
 def trajectory_advantages(rewards: Tensor, *, scale: bool = True) -> Tensor:

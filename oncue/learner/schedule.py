@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from math import isfinite
 from typing import NoReturn
 
 from oncue.core.errors import InvalidInput, Unavailable
@@ -24,10 +25,10 @@ def seconds_in(period: str) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
-def keep_learning(project: Project, seconds: float, options: list[str], *, at_once: bool = True) -> NoReturn:
+def keep_learning(project: Project, seconds: float, options: list[str]) -> NoReturn:
     """At that interval from the start of one run to the next, and whenever one is queued."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # `subprocess.run` then ends its child
-    due = time.monotonic() + seconds * (not at_once)
+    due = time.monotonic() if isfinite(seconds) else seconds
     while True:
         if time.monotonic() >= due or _is_asked(project):
             due = time.monotonic() + seconds

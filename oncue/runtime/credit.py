@@ -47,9 +47,9 @@ class Entry(BaseModel):
 
 
 def credit_log(
-    graph: Graph, read: Read, corrections: Mapping[int, Kind], advantages: Mapping[int, float], *, whole: bool = True
+    graph: Graph, read: Read, corrections: Mapping[int, Kind], advantages: Mapping[int, float], steps: range = range(0)
 ) -> list[Entry]:
-    """Unless `whole`, the user's turn is read only where it is evidence about a suggestion."""
+    """The user's turn is read where it is evidence about a suggestion, and for segments that end among `steps`."""
     parts = list(segments(graph.facts))
     ends = [graph.facts[part.facts[-1]].step for part in parts]
     entries = [Entry(segment=n, last_step=end, outcome=graph.outcome) for n, end in enumerate([*ends, graph.step])]
@@ -59,7 +59,7 @@ def credit_log(
     for entry, part in zip(entries, parts, strict=False):
         if kind := corrections.get(entry.segment):
             entry.reaction, entry.corrected = Reaction(kind, POLARITIES[kind], 1), True
-        elif whole or any(one.audience == "user" for one in entry.suggestions):
+        elif entry.last_step in steps or any(one.audience == "user" for one in entry.suggestions):
             entry.reaction = read(part.said, part.answer)
     for entry in entries:
         for credited in entry.suggestions:
@@ -67,10 +67,10 @@ def credit_log(
     return entries if entries[-1].suggestions else entries[:-1]
 
 
-def stored_credit_log(graph: Graph, annotations: Annotations, read: Read, *, whole: bool = True) -> list[Entry]:
+def stored_credit_log(graph: Graph, annotations: Annotations, read: Read, steps: range) -> list[Entry]:
     corrections = CORRECTIONS.validate_json(annotations.get(graph.id, "reactions") or "{}")
     advantages = ADVANTAGES.validate_json(annotations.get(graph.id, "credit") or "{}")
-    return credit_log(graph, read, corrections, advantages, whole=whole)
+    return credit_log(graph, read, corrections, advantages, steps)
 
 
 def _signal(one: Suggestion, entry: Entry) -> Signal | None:

@@ -21,13 +21,16 @@ from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Receipt
 
 MOST_MESSAGES = 20_000
+LONGEST_MESSAGE = 1_000_000
 MOST_CHARACTERS = 32_000_000
 
 
 class Turn(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    messages: list[Message] = Field(description="OpenAI chat messages, new ones only. Empty asks for a fresh decision.")
+    messages: list[Message] = Field(
+        max_length=5000, description="OpenAI chat messages, new ones only. Empty asks for a fresh decision."
+    )
     at: Moment | None = Field(None, description="When they were written. Dates count from it, in its time zone.")
     context: JsonObject | None = Field(None, description="Trusted facts about the conversation, merged into it.")
     learn: StrictBool = Field(True, description="False keeps the whole conversation out of learning, for good.")
@@ -64,6 +67,8 @@ class Conversations:
         at = turn.at or now()
         if len(draft.graph.messages) + len(turn.messages) > MOST_MESSAGES:
             raise TooLarge(f"A conversation holds {MOST_MESSAGES:,} messages at most. Start a new one.")
+        if any(len(message.text) > LONGEST_MESSAGE for message in turn.messages):
+            raise TooLarge(f"A message has {LONGEST_MESSAGE:,} characters at most.")
         if draft.graph.characters > MOST_CHARACTERS and turn.messages:
             raise TooLarge(f"This conversation is over {MOST_CHARACTERS:,} characters long. Start a new one.")
         draft.customer = turn.customer

@@ -35,9 +35,9 @@ class Adapters:
         self._database, self.root = database, root
         root.mkdir(mode=0o700, exist_ok=True)
 
-    def publish(self, draft: Path) -> str:
+    def publish(self, draft: Path, version: str | None = None) -> str:
         """Move a finished folder in under a new version. It appears whole or not at all."""
-        version = f"{stamp():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        version = version or f"{stamp():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         for path in draft.iterdir():
             with path.open("rb") as file:
                 os.fsync(file.fileno())

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from secrets import randbits
+from random import Random
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, delete, exists, func, insert, select, update
@@ -18,6 +18,7 @@ from oncue.storage.outbox import Delivery
 from oncue.storage.reindexing import CHANGING, first_policy, suggestion_row
 from oncue.storage.tables import conversations, deliveries, events, receipts, runs, suggestions
 
+_TIPS = Random()  # seeded by the system, whoever seeds the shared one
 _ROW = conversations.c
 LATEST_FIRST = _ROW.created_at.desc(), _ROW.id.desc()
 _READ = (
@@ -65,7 +66,7 @@ class Addition:
     deliveries: Sequence[Delivery] = ()
     suggestions: Sequence[Suggestion] = ()  # those that changed
     seen: int | None = None  # the tip that the writer saw. Unlike a length, it also tells of an erasure or a restore
-    tip: int = field(default_factory=lambda: randbits(62))
+    tip: int = field(default_factory=lambda: _TIPS.getrandbits(62))
 
 
 class EventLog:
@@ -156,6 +157,10 @@ class EventLog:
         )
         with self._database.reading() as connection:
             return sum(connection.scalar(query) or 0 for query in parts)
+
+    def any(self) -> bool:
+        with self._database.reading() as connection:
+            return connection.scalar(select(_ROW.id).limit(1)) is not None
 
     def of_customer(self, customer: str) -> list[str]:
         with self._database.reading() as connection:

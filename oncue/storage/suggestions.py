@@ -24,7 +24,6 @@ class Outcome(NamedTuple):
     tool: str
     fate: Fate
     status: str
-    shadow: bool
     lead: int | None
     seconds: float | None
 
@@ -42,15 +41,19 @@ class Suggestions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def waiting(self, status: str, owner: str | None, before: datetime | None, limit: int) -> list[Waiting]:
+    def waiting(self, status: str, owner: str | None, limit: int) -> list[Waiting]:
         query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(
             _ROW.status == status, _ROW.shadow.is_(False)
         )
         query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
-        query = query.where(_ROW.created_at < before) if before else query
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(_ROW.created_at.desc()).limit(limit)).all()
         return [Waiting(id, at, Suggestion.model_validate_json(body)) for id, at, body in rows]
+
+    def latest(self, limit: int) -> list[Suggestion]:
+        with self._database.reading() as connection:
+            bodies = connection.scalars(select(_ROW.body).order_by(_ROW.created_at.desc()).limit(limit)).all()
+        return list(map(Suggestion.model_validate_json, bodies))
 
     def outcomes(self) -> Sequence[Outcome]:
         query = select(*(_ROW[name] for name in Outcome._fields)).order_by(_ROW.created_at.desc()).limit(LATEST)

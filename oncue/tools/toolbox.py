@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -19,6 +20,7 @@ from oncue.tools.sources import open_source
 
 _DEFAULT_RULE = Rule()
 _ATTEMPTS = 3
+_MOST_TOOLS = 5000
 
 logger = logging.getLogger("oncue")
 
@@ -104,6 +106,10 @@ class Toolbox:
                         f"{shelf.name}. Leave one out with `only`."
                     )
                 offers[offer.tool.name], origins[offer.tool.name] = offer, shelf.name
+        if len(offers) > _MOST_TOOLS:
+            raise InvalidInput(
+                f"There are {len(offers):,} tools, and the most is {_MOST_TOOLS:,}. Choose some with `only`."
+            )
         changed = {name for name, old in self.offers.items() if name not in offers or offers[name].tool != old.tool}
         self.offers, self.origins, self.skipped = offers, origins, skipped
         return changed
@@ -159,7 +165,8 @@ class Toolbox:
         except NoAnswer as error:
             return Ending("unknown", str(error)), True
         except Exception as error:
-            logger.error("%s raised %s", offer.tool.name, self._secrets.strike(repr(error)))
+            where = traceback.extract_tb(error.__traceback__)[-1]  # and not its message, which may quote arguments
+            logger.error("%s raised %s at %s:%s.", offer.tool.name, type(error).__name__, where.filename, where.lineno)
             return Ending("unknown", f"The call ended with {type(error).__name__}."), True
 
     def _problems(self) -> Iterator[str]:

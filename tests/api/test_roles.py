@@ -14,16 +14,25 @@ CALLS = {
     "reject": ("POST", f"{PATH}/actions/a2/reject", {}),
     "metrics": ("GET", "/metrics", None),
     "pause": ("PUT", "/v1/automation", {"paused": False}),
+    "timeline": ("GET", f"{PATH}/timeline", None),
+    "windows": ("PUT", f"{PATH}/windows", {"turns": 1, "windows": []}),
+    "undo": ("POST", f"{PATH}/actions/a2/undo", None),
+    "figures": ("GET", "/v1/tools/figures", None),
+    "learning": ("GET", "/v1/learning", None),
+    "learn": ("POST", "/v1/learning/runs", None),
+    "rollback": ("POST", "/v1/adapters/rollback", None),
     "erase": ("DELETE", PATH, None),
 }
+OVERVIEW = "timeline", "figures", "learning"
 
 
 @pytest.mark.parametrize(
     ("role", "allowed"),
     [
         ("chat", set()),
-        ("backend", {"post", "context", "read", "outcome", "reject", "metrics", "erase"}),
-        ("approve", {"read", "outcome", "approve", "settle", "reject"}),
+        ("backend", {"post", "context", "read", "outcome", "reject", "metrics", "erase", *OVERVIEW}),
+        ("approve", {"read", "outcome", "approve", "settle", "reject", "windows", "undo", *OVERVIEW}),
+        ("metrics", {"metrics"}),
         ("admin", set(CALLS)),
     ],
 )
@@ -31,6 +40,8 @@ def test_what_each_role_may_do_to_someone_elses_conversation(start, role, allowe
     desk = start()
     desk.say(ask("verify"))
     other = desk.with_key("other", role)
+    listed = other.get("/v1/inbox").json()["ready"] + other.get("/v1/conversations").json()["conversations"]
+    assert len(listed) == 2 * ("read" in allowed)
     answers = {name: other.request(verb, path, json=body).status_code for name, (verb, path, body) in CALLS.items()}
     assert {name for name, status in answers.items() if status not in (403, 404)} == allowed
 

@@ -45,7 +45,7 @@ def test_the_starter_adapter_is_small():
 def test_the_terminal_chat_shows_a_refund_from_pending_to_done(tmp_path):
     typed = "my kettle leaks, I want my money back\n1182\nyes\n"
     shown = subprocess.run(
-        [*ONCUE, "demo"], cwd=tmp_path, input=typed, capture_output=True, text=True, check=True
+        [*ONCUE, "demo", "--terminal"], cwd=tmp_path, input=typed, capture_output=True, text=True, check=True
     ).stdout
     statuses = [line.removeprefix("you:").split()[0] for line in shown.splitlines() if "refund_order" in line]
     assert statuses == ["pending", "ready", "running", "done"]

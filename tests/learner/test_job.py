@@ -12,8 +12,9 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
 from oncue.core.settings import GrpoSettings
-from oncue.learner import job, plan, trackers, trainer
+from oncue.learner import experience, job, trackers, trainer
 from oncue.learner.head import Head
+from oncue.learner.plan import Plan
 from oncue.runtime.serving import Serving
 from oncue.storage.log import Addition
 from tests.shop import conversation, user
@@ -31,6 +32,10 @@ def stocked(project, stock, monkeypatch):
     return project
 
 
+def draw_up(project):
+    return Plan.draw_up(project, experience.Experience(project))
+
+
 def weights(project, version):
     return load_file(project.adapters.folder(version) / "adapter_model.safetensors")
 
@@ -40,17 +45,16 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch, in
     stocked.settings.learn.epochs, stocked.settings.learn.grpo.kl = 1, 0.1
     monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
     whole = job.learn(stocked, quietly)
-    (stocked.state / "last-run").unlink()
 
     def interrupt(stage, done, remark):
         if stage.startswith(interrupted) and done > 0.5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        job.learn(stocked, interrupt)
-    assert stocked.adapters.active() == whole.version
+        job.learn(stocked, interrupt, from_scratch=True)
+    assert stocked.adapters.active() == whole.version and stocked.jobs.latest(1)[0].status == "failed"
     reports = []
-    resumed = job.learn(stocked, lambda *report: reports.append(report))
+    resumed = job.learn(stocked, lambda *report: reports.append(report), from_scratch=True)
     assert reports[0][0].startswith(interrupted) and "resumed" in reports[0][0] and reports[0][1] > 0.5
     assert resumed.version != whole.version
     torch.testing.assert_close(weights(stocked, resumed.version), weights(stocked, whole.version))
@@ -58,12 +62,12 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch, in
 
 def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked, monkeypatch):
     good = job.learn(stocked, quietly)
-    assert good.verdict == "promoted" and good.gate["tool"]["recall"] > 0
-    assert job.learn(stocked, pytest.fail).version == good.version
+    assert good.status == "promoted" and good.gate["candidate"]["tool_f1"] > 0
+    assert job.learn(stocked, pytest.fail).status == "too little signal"
     monkeypatch.setattr(trainer, "_HEAD_RATE", 0)
     stocked.settings.learn.learning_rate = 1e-9
     stocked.settings.learn.max_minutes, stocked.settings.learn.grpo.epochs = 0.01, 0
-    assert job.learn(stocked, quietly).verdict == "rejected"
+    assert job.learn(stocked, quietly).status == "rejected"
     assert stocked.adapters.active() == good.version
 
 
@@ -94,10 +98,10 @@ def test_nothing_to_learn_and_a_second_learner_are_clear_errors(project):
 
 
 def test_unusable_live_traffic_crowds_nothing_out(stocked, monkeypatch):
-    monkeypatch.setattr(plan, "_MOST", {"train": 20, "calibration": 2, "gate": 2})
-    before = plan.Plan.draw_up(stocked)
+    monkeypatch.setattr(experience, "_MOST", {"train": 20, "calibration": 2, "gate": 2})
+    before = draw_up(stocked)
     stocked.log.append(*(Addition(f"live {number}", 0, [Posted(message=user("hi"))]) for number in range(200)))
-    assert plan.Plan.draw_up(stocked) == before and len(before.splits["gate"]) == 2
+    assert draw_up(stocked) == before and len(before.splits["gate"]) == 2
 
 
 def test_a_change_of_reward_keeps_the_warm_start_and_is_news_afterwards(stocked):
@@ -108,17 +112,17 @@ def test_a_change_of_reward_keeps_the_warm_start_and_is_news_afterwards(stocked)
         job.learn(stocked, quietly)
     (stocked.home / "mine.py").write_text("reward = lambda *_: 1")
     stocked.settings.learn.grpo.group, stages = 2, []
-    assert job.learn(stocked, lambda stage, *_: stages.append(stage)).verdict == "promoted"
+    assert job.learn(stocked, lambda stage, *_: stages.append(stage)).status == "promoted"
     assert stages[0].startswith("GRPO")
-    before = plan.Plan.draw_up(stocked).digest
+    before = draw_up(stocked).digest
     (stocked.home / "mine.py").write_text("reward = lambda *_: 2")
-    assert plan.Plan.draw_up(stocked).digest != before
+    assert draw_up(stocked).digest != before
 
 
 def test_when_every_sample_waits_nothing_is_promoted(stocked, monkeypatch):
     monkeypatch.setattr(Head, "start_from", lambda head, *_: head.bias.data.fill_(-60))
     stocked.settings.learn.max_minutes = 0.001
-    assert job.learn(stocked, quietly).verdict == "no signal" and stocked.adapters.active() is None
+    assert job.learn(stocked, quietly).status == "too little signal" and stocked.adapters.active() is None
 
 
 def test_ruler_trains_counts_its_failures_and_curves_reach_tensorboard(stocked, judge):

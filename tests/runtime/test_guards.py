@@ -1,7 +1,7 @@
 import pytest
 
 from oncue.core.errors import InvalidInput
-from oncue.learner.plan import Plan
+from oncue.learner.experience import Experience
 from oncue.storage.project import Project
 from tests.crm import ask
 from tests.desk import PATH
@@ -84,4 +84,4 @@ def test_calls_that_no_person_chose_are_not_learned_from(start):
     desk.act("approve", desk.say(REFUND))
     desk.post(f"{PATH}-auto/messages", json={"messages": [ask("verify")]})
     desk.with_key("widget", "chat").post(f"{PATH}-claimed/messages", json={"messages": [user("hi"), call("refund")]})
-    assert [name for split in Plan.draw_up(desk.runtime.project).splits.values() for name in split] == ["c"]
+    assert [name for split in Experience(desk.runtime.project).members.values() for name in split] == ["c"]

@@ -13,7 +13,9 @@ from tests.shop import user
 
 
 @pytest.fixture
-def runtime(project, serving):
+def runtime(stored, serving):
+    project = stored
+
     def start(seconds=5):
         settings = ServeSettings(decision_seconds=seconds)
         return Conversations(
@@ -27,44 +29,44 @@ def say(text, **more):
     return Turn(messages=[user(text)], **more)
 
 
-def texts(project):
-    return [event.message.text for event in project.log.read("c") if event.kind == "posted"]
+def texts(stored):
+    return [event.message.text for event in stored.log.read("c") if event.kind == "posted"]
 
 
-def test_messages_of_one_conversation_apply_in_order(runtime, project, engine):
+def test_messages_of_one_conversation_apply_in_order(runtime, stored, engine):
     engine.delay = 0.002
 
     async def burst(conversations):
         await asyncio.gather(*(conversations.post(ADMIN, "c", say(str(number))) for number in range(20)))
 
     asyncio.run(burst(runtime()))
-    assert texts(project) == [str(number) for number in range(20)]
+    assert texts(stored) == [str(number) for number in range(20)]
 
 
-def test_a_retry_changes_nothing_even_after_a_restart(runtime, project):
+def test_a_retry_changes_nothing_even_after_a_restart(runtime, stored):
     first = asyncio.run(runtime().post(ADMIN, "c", say("hello"), "key"))
-    stored = project.log.read("c")
+    before = stored.log.read("c")
     assert asyncio.run(runtime().post(ADMIN, "c", say("hello"), "key")) == first
     with pytest.raises(Conflict, match="different request"):
         asyncio.run(runtime().post(ADMIN, "c", say("other"), "key"))
-    assert project.log.read("c") == stored
+    assert stored.log.read("c") == before
 
 
-def test_two_processes_on_one_conversation_lose_nothing(runtime, project):
+def test_two_processes_on_one_conversation_lose_nothing(runtime, stored):
     one, other = runtime(), runtime()
     for number, conversations in enumerate([one, other, one, other]):
         asyncio.run(conversations.post(ADMIN, "c", say(str(number))))
-    assert texts(project) == ["0", "1", "2", "3"]
+    assert texts(stored) == ["0", "1", "2", "3"]
 
 
 @pytest.mark.parametrize(("fault", "reason"), [({"delay": 60}, "did not answer"), ({"error": MemoryError()}, "failed")])
-def test_without_a_decision_the_message_is_stored_and_approval_waits(runtime, project, engine, fault, reason):
+def test_without_a_decision_the_message_is_stored_and_approval_waits(runtime, stored, engine, fault, reason):
     conversations = runtime(seconds=0.5)
     engine.believe("call_manager")
     (action,) = asyncio.run(conversations.post(ADMIN, "c", say("a manager"))).actions
     vars(engine).update(fault)
     assert reason in asyncio.run(conversations.post(ADMIN, "c", say("no, wait"))).no_decision
-    assert texts(project) == ["a manager", "no, wait"]
+    assert texts(stored) == ["a manager", "no, wait"]
     with pytest.raises(Conflict, match="no decision"):
         asyncio.run(conversations.approve(ADMIN, "c", action.id, 1))
     engine.delay, engine.error = 0, None
@@ -72,23 +74,23 @@ def test_without_a_decision_the_message_is_stored_and_approval_waits(runtime, pr
     assert asyncio.run(conversations.approve(ADMIN, "c", action.id, 1)).actions[0].status == "running"
 
 
-def test_a_message_that_was_not_stored_leaves_no_trace(runtime, project, engine, renderer, monkeypatch):
+def test_a_message_that_was_not_stored_leaves_no_trace(runtime, stored, engine, renderer, monkeypatch):
     def full(*_):
         raise Unavailable("The disk is full.")
 
     conversations = runtime()
     asyncio.run(conversations.post(ADMIN, "c", say("one")))
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
-        patch.setattr(project.log, "append", full)
+        patch.setattr(stored.log, "append", full)
         asyncio.run(conversations.post(ADMIN, "c", say("lost")))
     asyncio.run(conversations.post(ADMIN, "c", say("two")))
-    assert texts(project) == ["one", "two"]
+    assert texts(stored) == ["one", "two"]
     assert "lost" not in renderer.decode(engine.prompts[-1])
 
 
-def test_learn_false_holds_for_good(runtime, project):
+def test_learn_false_holds_for_good(runtime, stored):
     conversations = runtime()
     for turn in (say("a"), say("b", learn=False), say("c")):
         asyncio.run(conversations.post(ADMIN, "c", turn))
     asyncio.run(conversations.post(ADMIN, "other", say("a")))
-    assert [entry.id for entry in project.log.learnable()] == ["other"]
+    assert [entry.id for entry in stored.log.learnable()] == ["other"]

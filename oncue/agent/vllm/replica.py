@@ -57,12 +57,15 @@ class Replica:
             listed = {card.id: card for card in (await self._client.models.list(timeout=_CHECK_SECONDS)).data}
         self._mark(up=True)
         self.ready &= listed.keys()
-        if self.busy:
-            with suppress(OpenAIError):  # a proxy may keep that path closed
-                page = await self._client.get(f"{self.url}/metrics", cast_to=str, options={"timeout": _CHECK_SECONDS})
-                if any(map(float, _WAITING.findall(page))):
-                    self._set_limit(0.8 * self.limit)
+        if self.busy and any(map(float, _WAITING.findall(await self.page("/metrics")))):
+            self._set_limit(0.8 * self.limit)
         return listed
+
+    async def page(self, path: str) -> str:
+        """Empty if a proxy keeps that path closed."""
+        with suppress(OpenAIError):
+            return await self._client.get(f"{self.url}{path}", cast_to=str, options={"timeout": _CHECK_SECONDS})
+        return ""
 
     async def command(self, path: str, **body: Any) -> Any:
         with self._translated():

@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationInfo, model_validator
 
 from oncue.agent.labels import Labels, Mark
-from oncue.agent.prompted import tool_lines
+from oncue.agent.lines import tool_lines
 from oncue.learner.experience import stored_facts
 from oncue.learner.judge import BadAnswer, Judge, numbered
 from oncue.storage.project import Project

@@ -1,8 +1,10 @@
 import numpy as np
 
+from oncue.agent.foresight import foresee
 from oncue.agent.timing import Timing
 from oncue.core.referee import Score, Step, Use, same_arguments, same_tool, score
-from oncue.learner.calibration import Observed, calibrate, replay
+from oncue.learner.calibration import Observed, calibrate
+from oncue.learner.cases import Case
 from tests.shop import call, graph_of, result, user
 
 RIGHT, WRONG = Use("refund", {"id": "A1"}), Use("refund", {"id": "B2"})
@@ -28,9 +30,14 @@ def test_calibration_mends_an_underconfident_model():
     def observed(calls):
         facts = graph_of(user("hi"), *([call("t"), result()] if calls else [user("bye")])).facts
         scores = np.array([[0, -2 if calls else -4, -9, -9], [0, -4, -9, -9]], np.float32)
-        return Observed(facts, scores, [[Timing.NOW if calls else Timing.WAIT], [Timing.WAIT]])
+        return Observed(Case(facts), scores, [[Timing.NOW if calls else Timing.WAIT], [Timing.WAIT]])
 
     seen = [observed(number % 2) for number in range(200)]
     fitted = calibrate(["t"], seen)
     assert fitted.chances(seen[0].scores)[0, 0, 0] < 0.5 < fitted.chances(seen[1].scores)[0, 0, 0]  # was 0.12
-    assert score([list(replay(fitted, ["t"], one)) for one in seen], same_tool)["t"].f1 == 1
+    assert (
+        score([list(foresee(fitted, ["t"], one.case.facts, fitted.chances(one.scores))) for one in seen], same_tool)[
+            "t"
+        ].f1
+        == 1
+    )

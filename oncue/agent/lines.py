@@ -1,0 +1,32 @@
+"""Tools and facts as JSON values, for a chat model or a reviewer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from oncue.core.facts import Call, Fact, Rejection, Result, Speech
+from oncue.tools.catalog import Catalog
+
+_FACTS = 200
+_FACT_CHARACTERS = 4000
+
+
+def tool_lines(tools: Catalog) -> list[dict[str, Any]]:
+    return [{"name": t.name, "description": t.description, "parameters": t.input_schema} for t in tools.values()]
+
+
+def transcript(facts: Sequence[Fact]) -> list[dict[str, Any]]:
+    """The latest facts for a chat model. As JSON, no text can pass for another line."""
+    today = facts[-1].day if facts else None
+    return [fact_line(fact) for fact in facts[-_FACTS:]] + ([{"today": f"{today:%A} {today}"}] if today else [])
+
+
+def fact_line(fact: Fact) -> dict[str, Any]:
+    match fact:
+        case Speech():
+            return {"from": fact.role, "text": fact.text[:_FACT_CHARACTERS]}
+        case Call():
+            return {"call": fact.tool, "arguments": fact.arguments}
+        case Result():
+            return {"error" if fact.failed else "result": fact.text[:_FACT_CHARACTERS]}
+        case Rejection():
+            return {"rejected": fact.tool}

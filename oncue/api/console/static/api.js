@@ -1,0 +1,58 @@
+// The public API. The key is kept for this tab alone, and is sent only as a header.
+
+export const session = { me: null };
+export const can = (role) => session.me.roles.includes(role);
+export const path = (id, ...rest) => ["v1/conversations", ...[id, ...rest].map(encodeURIComponent)].join("/");
+
+export function signOut() {
+  sessionStorage.clear();
+  location.reload();
+}
+
+async function send(method, url, body, { headers, signal, key = sessionStorage.getItem("key") } = {}) {
+  const response = await fetch(url, {
+    method,
+    signal,
+    headers: { Authorization: `Bearer ${key ?? ""}`, "Content-Type": "application/json", ...headers },
+    body: body && JSON.stringify(body),
+  }).catch((error) => Promise.reject(signal?.aborted ? error : new Error("The server cannot be reached.")));
+  if (response.ok) return response;
+  if (response.status === 401 && session.me) signOut();
+  const problem = await response.json().catch(() => ({}));
+  const text = problem.detail ?? problem.error?.message ?? `The server answered ${response.status}.`;
+  throw Object.assign(new Error(text), { status: response.status });
+}
+
+export async function call(...request) {
+  const response = await send(...request);
+  return response.status === 204 ? null : response.json();
+}
+
+export const get = (url, signal) => call("GET", url, undefined, { signal });
+
+let listed;
+export function tools() {
+  listed ??= can("approve") || can("backend") ? get("v1/tools").finally(() => setTimeout(() => (listed = null), 5000)) : [];
+  return listed;
+}
+
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Server-sent events, by fetch, since EventSource cannot send a key. It reconnects until `signal` is aborted. */
+export async function follow(url, signal, receive) {
+  while (!signal.aborted) {
+    try {
+      const reader = (await send("GET", url, undefined, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
+      document.body.classList.remove("offline");
+      for (let rest = "", part; !(part = await reader.read()).done; ) {
+        const lines = (rest + part.value).split("\n");
+        rest = lines.pop();
+        const found = lines.filter((line) => line.startsWith("data:"));
+        if (found.length) receive(JSON.parse(found.at(-1).slice(5)));
+      }
+    } catch (error) {
+      document.body.classList.toggle("offline", !signal.aborted && error.status !== 404);
+    }
+    await pause(1000);
+  }
+}

@@ -1,0 +1,109 @@
+"""Routes across conversations, for those who approve and review: the inbox, search, timelines and corrections."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request
+from fastapi.sse import EventSourceResponse
+from pydantic import BaseModel, Field
+
+from oncue.agent.labels import Mark
+from oncue.agent.reactions import Kind, Reaction, Reader
+from oncue.api.conversations import Body, Id
+from oncue.api.door import Keyring
+from oncue.core.access import Caller, Role
+from oncue.core.graph import fold
+from oncue.core.trail import Suggestion
+from oncue.runtime import timeline
+from oncue.runtime.assembly import Runtime
+from oncue.runtime.ledger import INBOX, now, seen_by
+from oncue.storage.search import Page, Search, search
+
+_CARDS = 50
+_POLL_SECONDS = 1  # for commits by other processes
+_PAUSE_SECONDS = 0.05
+
+
+class Card(Suggestion):
+    conversation: str
+    created_at: datetime
+
+
+class Inbox(BaseModel):
+    ready: list[Card] = Field(description="The latest 50, oldest first.")
+    unknown: list[Card]
+
+
+class Windows(Body):
+    turns: int = Field(description="The `length` of the timeline that the reviewer saw.")
+    windows: list[Mark] = Field(max_length=5000, description="All of them: a call that is given none was not wanted.")
+
+
+class Correction(Body):
+    kind: Kind
+
+
+def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
+    router, project, ledger, reader = (
+        APIRouter(prefix="/v1"),
+        runtime.project,
+        runtime.conversations.ledger,
+        cache(Reader),
+    )
+
+    def read(said: str, answer: str) -> Reaction:
+        return reader()(said, answer)
+
+    def waiting(caller: Caller, status: str) -> list[Card]:
+        found = project.suggestions.waiting(status, caller.confined_to, _CARDS)
+        cards = [
+            Card(**vars(one), conversation=id, created_at=at.replace(tzinfo=UTC)) for id, at, one in reversed(found)
+        ]
+        return [card for card in cards if status == "unknown" or not card.expires_at or card.expires_at > now()]
+
+    @router.get("/inbox")
+    def get_inbox(request: Request) -> Inbox:
+        """Actions that wait for a person, in all the conversations that the key may see."""
+        return Inbox(ready=waiting(request.user, "ready"), unknown=waiting(request.user, "unknown"))
+
+    @router.get("/inbox/events", response_class=EventSourceResponse)
+    async def stream_inbox(request: Request) -> AsyncIterator[Inbox]:
+        """The inbox, and then the whole of it again whenever it changes."""
+        last = None
+        while not ledger.closing and await keyring.identify(request.headers):
+            signal = ledger.next_change(INBOX)
+            if (found := await asyncio.to_thread(get_inbox, request)) != last:
+                yield (last := found)
+            await asyncio.sleep(_PAUSE_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(signal.wait(), _POLL_SECONDS)
+
+    @router.get("/conversations")
+    def find_conversations(query: Annotated[Search, Query()], request: Request) -> Page:
+        return search(project.database, query, request.user.confined_to)
+
+    @router.get("/conversations/{id}/timeline")
+    def get_timeline(id: Id, request: Request, first: Annotated[int, Query(ge=1, le=10**6)] = 1) -> timeline.Timeline:
+        """100 turns, with each one's probabilities, windows, calls, reactions and credit."""
+        request.user.need_overview()
+        graph, decided = timeline.decisions(id, project.log.read(id))
+        return timeline.timeline(project, runtime.toolbox.catalog, seen_by(request.user, graph), decided, read, first)
+
+    @router.put("/conversations/{id}/windows", status_code=204)
+    def correct_windows(id: Id, body: Windows, request: Request) -> None:
+        """The learner uses these in place of the rule's."""
+        request.user.need_overview(Role.APPROVE)
+        graph = seen_by(request.user, fold(id, project.log.read(id)))
+        timeline.correct_windows(project, runtime.toolbox.catalog, graph, body.turns, body.windows)
+
+    @router.put("/conversations/{id}/reactions/{segment}", status_code=204)
+    def correct_reaction(id: Id, segment: Annotated[int, Path(ge=0)], body: Correction, request: Request) -> None:
+        """The learner uses this in place of the reader's."""
+        request.user.need_overview(Role.APPROVE)
+        timeline.correct_reaction(project, seen_by(request.user, fold(id, project.log.read(id))), segment, body.kind)
+
+    return router

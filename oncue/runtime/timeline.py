@@ -1,0 +1,88 @@
+"""One conversation for a reviewer, turn by turn, and the corrections that they make to it."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from oncue.agent.labels import Labels, Mark, Status
+from oncue.agent.lines import fact_line
+from oncue.agent.reactions import Kind, segments
+from oncue.core.errors import Conflict, InvalidInput, NotFound
+from oncue.core.events import Decided, Event
+from oncue.core.facts import by_step
+from oncue.core.graph import Graph
+from oncue.runtime.credit import CORRECTIONS, Entry, Read, stored_credit_log
+from oncue.storage.project import Project
+from oncue.tools.catalog import Catalog
+
+TURNS = 100  # on a page
+
+
+class TimelineTurn(BaseModel):
+    turn: int
+    step: int
+    facts: list[dict[str, Any]]
+    policy: str | None = Field(description="That decided after it, if any did.")
+    probabilities: dict[str, tuple[float, float, float]] = Field(description="By tool: now, soon and coming.")
+    windows: dict[str, Status]
+
+
+class Timeline(BaseModel):
+    id: str
+    length: int = Field(description="In turns.")
+    outcome: float | None
+    learn: bool
+    labels: Labels
+    turns: list[TimelineTurn]
+    segments: list[Entry]
+
+
+def decisions(id: str, log: list[Event]) -> tuple[Graph, dict[int, Decided]]:
+    """The graph, and the last decision after each step."""
+    graph, found = Graph(id), {}
+    for event in log:
+        graph.apply(event)
+        if isinstance(event, Decided):
+            found[graph.step] = event
+    return graph, found
+
+
+def timeline(
+    project: Project, tools: Catalog, graph: Graph, decided: dict[int, Decided], read: Read, first: int
+) -> Timeline:
+    steps = by_step(graph.facts)
+    stored = project.annotations.get(graph.id, "person") or project.annotations.get(graph.id, "oracle")
+    labels = Labels.model_validate_json(stored) if stored else Labels.by_rule(graph.facts, tools)
+    statuses = dict(enumerate(labels.statuses(), 1))
+    turns = [
+        TimelineTurn(
+            turn=number,
+            step=step[0].step,
+            facts=list(map(fact_line, step)),
+            policy=decision.policy if (decision := decided.get(step[0].step)) else None,
+            probabilities=decision.probabilities if decision else {},
+            windows=statuses.get(number, {}),
+        )
+        for number, step in enumerate(steps[first - 1 : first - 1 + TURNS], first)
+    ]
+    shown = range(turns[0].step, turns[-1].step + 1) if turns else range(0)
+    entries = stored_credit_log(graph, project.annotations, read, shown)
+    entries = [e for e in entries if e.last_step in shown or any(one.step in shown for one in e.suggestions)]
+    known = {"id": graph.id, "length": len(steps), "outcome": graph.outcome, "learn": graph.learn}
+    return Timeline(**known, labels=labels, turns=turns, segments=entries)
+
+
+def correct_windows(project: Project, tools: Catalog, graph: Graph, turns: int, marks: list[Mark]) -> None:
+    if turns != len(by_step(graph.facts)):
+        raise Conflict("The conversation has changed since these windows were drawn. Look at it again.")
+    for mark in marks:
+        if mark.tool not in tools or mark.until > turns:
+            raise InvalidInput(f"A window needs a tool of the catalog, and turns from 1 to {turns}.")
+    project.annotations.put("person", {graph.id: Labels(source="person", turns=turns, windows=marks).model_dump_json()})
+
+
+def correct_reaction(project: Project, graph: Graph, segment: int, kind: Kind) -> None:
+    if segment >= len(list(segments(graph.facts))):
+        raise NotFound(f"This conversation has no segment {segment}.")
+    corrections = CORRECTIONS.validate_json(project.annotations.get(graph.id, "reactions") or "{}") | {segment: kind}
+    project.annotations.put("reactions", {graph.id: CORRECTIONS.dump_json(corrections).decode()})

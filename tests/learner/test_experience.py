@@ -1,0 +1,185 @@
+"""What the log of a served conversation proves, and to whom credit goes."""
+
+import json
+
+import numpy as np
+import pytest
+
+from oncue.agent.timing import Timing
+from oncue.core.trail import Suggestion
+from oncue.learner import experience, gate
+from oncue.learner.examples import Lesson
+from oncue.learner.influence import effective_size, unwanted_tools, weights
+from oncue.learner.live_credit import Earned, advantages, importance
+from oncue.learner.pages import UNKNOWN
+from oncue.runtime.credit import Credited, Signal
+from tests.crm import ask
+from tests.desk import PATH
+from tests.processes import oncue
+from tests.shop import agent, call, result, user
+
+
+@pytest.fixture(autouse=True)
+def all_train(monkeypatch):
+    monkeypatch.setattr(experience, "split_of", lambda *_: "train")
+
+
+def fates(project, conversation="c"):
+    lines = json.loads(oncue(project.home, "credit", conversation, "--json").stdout)
+    return [
+        (one["fate"], one["audience"], one["signal"] and one["signal"]["polarity"])
+        for line in lines
+        for one in line["suggestions"]
+    ]
+
+
+def test_the_credit_log_says_who_saw_what_and_what_followed(start, crm, tmp_path):
+    desk = start()
+    desk.act("approve", edited := desk.say(ask("refund", order="1")), arguments={"order": "2"})
+    desk.act("undo", edited).raise_for_status()
+    desk.act("reject", desk.say(ask("refund", order="3")), cause="wrong_tool")
+    desk.say(ask("verify"))
+    desk.act("seen", desk.say(ask("refund", order="4")))
+    desk.say(ask("verify", name="a"))
+    desk.say(call("verify", name="a"), result())
+    desk.say(call("refund", order="9"), result())
+    crm.status = 422
+    desk.act("approve", desk.say(ask("refund", order="5")))
+    desk.post(f"{PATH}/outcome", json={"score": 0.5})
+    assert fates(desk.runtime.project) == [
+        ("undone", "operator", -1),
+        ("rejected", "operator", -1),
+        ("unseen", None, None),
+        ("ignored", "operator", -1),
+        ("by_hand", None, 1),
+        ("missed", None, None),
+        ("approved", "operator", 1),  # the tool's failure is not the operator's opinion
+        ("standing", None, None),  # so it may be tried again
+    ]
+    oncue(tmp_path, "credit", "--output", "credit.jsonl")
+    assert {json.loads(line)["outcome"] for line in (tmp_path / "credit.jsonl").read_text().splitlines()} == {0.5}
+
+
+@pytest.mark.parametrize(("told", "signal"), [(True, -1), (False, None)])
+def test_a_customers_mood_counts_only_for_what_they_were_told(start, told, signal):
+    desk, angry = start(rules={"refund": {"mode": "auto"}}), user("No! That is not what I asked for, you did it wrong.")
+    if told:
+        headers, history = {"X-Conversation-Id": "c"}, [ask("refund", order="1")]
+        reply = desk.post("/v1/chat/completions", json={"messages": history}, headers=headers).json()["choices"][0][
+            "message"
+        ]
+        desk.post("/v1/chat/completions", json={"messages": [*history, reply, angry]}, headers=headers)
+    else:
+        desk.say(ask("refund", order="1"))
+        desk.say(agent("Anything else?"), angry)
+    assert fates(desk.runtime.project) == [("automatic", "user" if told else None, signal)]
+    cases = experience.Experience(desk.runtime.project).cases("train")
+    assert len(cases) == told and not any(case.is_reference("refund") for case in cases)
+
+
+def test_too_early_may_come_back_and_any_other_rejection_may_not(start):
+    desk = start()
+    desk.act("reject", desk.say(ask("verify")), cause="too_early")
+    desk.act("reject", again := desk.say(user("now, please")), cause="wrong_arguments")
+    assert again["status"] == "ready" and desk.say(user("well?"))["status"] == "dismissed"
+
+
+def test_silence_is_a_label_only_where_calls_by_hand_are_reported(project, engine, client, post, renderer):
+    engine.believe("find_customer", name="Ada Stone")
+    (card,) = post(user("I'm Ada Stone, or Marsh"))["actions"]
+    client.post(
+        f"/v1/conversations/c/actions/{card['id']}/approve", json={"revision": 1, "arguments": {"name": "Marsh"}}
+    )
+
+    def first_step():
+        lesson = Lesson(renderer, experience.Experience(project).cases("train")[0])
+        return lesson.examples[0].probes[0].timings, [window.call.arguments for window in lesson.windows]
+
+    assert first_step() == ([Timing.NOW, UNKNOWN, UNKNOWN, UNKNOWN], [{"name": "Marsh"}])
+    client.post("/v1/conversations/d/messages", json={"messages": [user("boss"), call("call_manager"), result()]})
+    assert first_step()[0] == [Timing.NOW, Timing.WAIT, Timing.WAIT, Timing.WAIT]
+
+
+def test_exploration_is_logged_and_never_runs_a_call(project, engine, client, runtime):
+    engine.believe("call_manager", "faint")
+    runtime.serving.policy.calibration.ready, project.settings.serve.exploration = 0.1, 0.25
+
+    def shown(name, **more):
+        body = {"messages": [user("hm")], **more}
+        return [
+            bool(client.post(f"/v1/conversations/{name}{n}/messages", json=body).json()["actions"]) for n in range(60)
+        ]
+
+    drawn = shown("a")
+    decided = [project.log.read(f"a{n}")[-1] for n in range(60)]
+    assert 5 < sum(drawn) < 25 and [one.propensity for one in decided] == [0.25 if one else 0.75 for one in drawn]
+    assert not any(shown("b", learn=False))
+    runtime.toolbox._rules["call_manager"] = runtime.toolbox.rule("call_manager").model_copy(update={"mode": "auto"})
+    assert not any(shown("c"))
+    standing = client.post(f"/v1/conversations/a{drawn.index(True)}/messages", json={"messages": []}).json()
+    assert standing["actions"][0]["status"] == "ready"
+
+
+def test_a_canarys_writes_only_suggest(start, crm):
+    desk = start(rules={"refund": {"mode": "auto"}})
+    serving = desk.runtime.serving
+    serving.canary, serving._share = type(serving.policy)(), 1
+    assert desk.say(ask("refund", order="1"))["status"] == "ready" and not crm.received
+
+
+def made(tool="refund", fate="approved", by="ann", **more):
+    known = {"number": 0, "action": "a", "arguments": {}, "status": "done", "step": 1, "spoken": 1, "policy": "v"}
+    return Suggestion(**known | {"tool": tool, "fate": fate, "by": by} | more)
+
+
+def test_credit_is_normalised_among_comparable_suggestions():
+    def earned(name, signal, outcome=None, **more):
+        return Earned(name, Credited(**vars(made(**more)), signal=signal), outcome)
+
+    found = advantages(
+        [
+            earned("good", Signal(1, True), 1),
+            earned("approved, and it ended badly", Signal(1, True), 0),
+            earned("rejected", Signal(-1, True), 1, status="dismissed", fate="rejected"),
+            earned("also rejected", Signal(-1, True), tool="other", status="dismissed", fate="rejected"),
+            earned("pleased", Signal(1, False), audience="user"),
+            earned("cross", Signal(-1, False), audience="user"),
+            earned("cross about another tool", Signal(-1, False), audience="user", tool="other"),
+            earned("unseen", None, 1, status="dismissed", fate="unseen"),
+        ],
+        0.5,
+    )
+    verdict, pair = 0.5 * 0.866, 0.707
+    expected = [pair + verdict, verdict - pair, -verdict, -verdict, 0.15 * pair, -0.15 * pair, 0]
+    assert [one[0] for one in found.values()] == pytest.approx(expected, abs=0.001)
+    assert [importance(made(propensity=chance, confidence=0.4)) for chance in (1, 0.5, 0.02)] == [1, 2, 5]
+
+
+def test_no_one_person_outweighs_the_rest():
+    regular = {f"r{n}": ("regular", [made(by="bo")]) for n in range(50)}
+    found = weights(regular | {f"o{n}": (None, [made(by="ann")]) for n in range(200)}, 10)
+    assert (found["r0"], found["o0"]) == (0.2, 0.25) and effective_size([1, 1, 2]) == 2.7
+
+
+def test_a_run_of_rejections_mutes_a_tool_until_it_is_called_again():
+    def refusals(count, by="ann", **more):
+        return [(f"{by} {n}", [made(fate="rejected", by=by, **more)]) for n in range(count)]
+
+    past, call = [("old", [made()])] * 100, ("new", [made(fate="missed", by=None)])
+    assert [unwanted_tools(past + refusals(count)) for count in (6, 7)] == [set(), {"refund"}]
+    assert not unwanted_tools(past + refusals(50) + [call] * 4)
+    assert not unwanted_tools(refusals(9, cause="too_early")) and not unwanted_tools(refusals(1) * 9)
+    team = [("x", [made("other", by="bo"), made("other", by="cy")])]
+    assert not unwanted_tools(team + refusals(9)) and unwanted_tools(team + refusals(6) + refusals(1, "bo"))
+
+
+def test_the_gate_needs_a_clear_gain_and_no_tool_worse():
+    def counts(*hits):
+        """Each tool is called and suggested once in each of 100 conversations, and is timely in so many."""
+        return np.array([[[[1, 1, n < timely] for timely in hits]] * 2 for n in range(100)], np.float64)
+
+    def passes(new, old):
+        return gate.compare("ab", counts(*new), counts(*old)).passed
+
+    assert passes((80, 60), (60, 60)) and not passes((61, 60), (60, 60)) and not passes((60, 60), (60, 60))
+    assert not passes((100, 50), (60, 60))

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test lint bench demo
+.PHONY: install test lint bench demo gpu
 
 install: .venv/installed
 
@@ -25,3 +25,8 @@ lint: install
 bench: install
 	@test -f benchmarks/$(NAME).py || { echo 'Give NAME, one of: $(basename $(notdir $(wildcard benchmarks/*.py)))' >&2; exit 2; }
 	@$(BIN)/python benchmarks/$(NAME).py $(ARGS)
+
+# On a machine with a GPU, where models load onto it by default.
+gpu: install
+	ONCUE_TEST_DEVICE=cuda $(BIN)/pytest tests/agent/test_engine.py tests/learner/test_job.py tests/learner/test_scale.py tests/demo
+	$(BIN)/python benchmarks/gpu.py

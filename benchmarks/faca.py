@@ -1,7 +1,7 @@
 """FACA against outcome-only GRPO on the simulated shop, with a model of about a million parameters.
 
 All arms share one cold start, the same tasks for each seed, and one budget of steps. Each of the two methods gets the
-best of the same learning rates, chosen on training tasks and on three other seeds. The last line is JSON.
+best of the same learning rates, chosen on training tasks and on two other seeds. The last line is JSON.
 """
 
 import argparse
@@ -39,7 +39,7 @@ from oncue.learner.trainer import Stage, Trainer
 from oncue.storage.project import Project
 
 STEPS, TASKS, GROUP = 40, 4, 8
-SEEDS, TUNING_SEEDS = (1, 2, 3), (0, 4, 5)
+SEEDS, TUNING_SEEDS = (1, 2, 3), (0, 4)
 RATES = (1e-3, 2e-3, 3e-3)
 TEST_TASKS, RUNS = 100, 3
 SETTINGS = {

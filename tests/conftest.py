@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import ExitStack
 
 import oncue  # noqa: F401 - first, so that it switches telemetry off
@@ -65,7 +66,9 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_network(tiny_model):
-    return lambda: load_network(ModelSettings(name=str(tiny_model), device="cpu", dtype="float32"))
+    return lambda: load_network(
+        ModelSettings(name=str(tiny_model), device=os.environ.get("ONCUE_TEST_DEVICE", "cpu"), dtype="float32")
+    )
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,11 @@ from typing import Any
 from oncue.agent.evidence import Evidence, leaves
 from oncue.agent.slots import Slot, as_day
 from oncue.core.events import Source
+from oncue.core.facts import Speech, from_user
 
 CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")
+_ECHO = 40  # facts
 _DERIVED = Source(kind="model", derived=True)
 
 
@@ -31,6 +33,10 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
     if clock and clock[0].strip("0:") and not _hour_was_said(clock, evidence):  # 00:00 stands for the whole day
         return None
     if mention := slot.mention(leaf, evidence):
+        if isinstance(fact := mention.passage.fact, Speech) and fact.role == "assistant":  # it may only be an echo
+            mention = (
+                slot.mention(leaf, Evidence(p for p in evidence.passages[-_ECHO:] if from_user(p.fact))) or mention
+            )
         derived = mention.spelling.casefold() != str(leaf).casefold()
         return Source(kind="message", message=mention.passage.fact.message, words=mention.spelling, derived=derived)
     if leaf in slot.listed or habitual(leaf, evidence) in slot.habit.known:

@@ -149,7 +149,11 @@ class Policy:
         return reading, filled
 
     def _statuses(self, graph: Graph, chances: dict[str, Chances], withdraw: float) -> dict[str, Open]:
-        return {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
+        found = {tool: status for tool in chances if (status := self._status(graph, tool, chances[tool], withdraw))}
+        if self.calibration.one_at_a_time:
+            ready = sorted((tool for tool in found if found[tool] == "ready"), key=lambda tool: -chances[tool].now)
+            found.update(dict.fromkeys(ready[1:], "pending"))
+        return found
 
     def _status(self, graph: Graph, tool: str, chances: Chances, withdraw: float) -> Open | None:
         standing, called_off = graph.open.get(tool), withdraw >= self.calibration.withdraw

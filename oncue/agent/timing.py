@@ -39,6 +39,7 @@ class Calibration(BaseModel):
     withdraw: float = 0.5
     forget_ready: float = 0.02
     forget_pending: float = 0.15
+    one_at_a_time: bool = False  # only the likeliest tool can be ready
     muted: list[str] = []  # tools that people have taken to rejecting
 
     def chances(self, scores: Floats) -> Floats:

@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     AnyHttpUrl,
     BaseModel,
+    ConfigDict,
     Discriminator,
     Field,
     FiniteFloat,
@@ -29,6 +30,8 @@ Url = Annotated[str, AfterValidator(_is_url)]
 
 
 class Section(BaseModel):
+    model_config = ConfigDict(validate_default=True)  # so that a default equals itself once it is saved and read
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any) -> Any:

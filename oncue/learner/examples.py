@@ -97,9 +97,9 @@ class Lesson(Pages):
         return [UNKNOWN if tool in self.case.unjudged else timing for tool, timing in timings.items()]
 
     def _upcoming(self, end: int) -> int:
-        if self.case.unjudged:
-            return UNKNOWN
         tools = list(self.renderer.format.tools)
+        if len(self.case.unjudged) > len(tools) / 2:
+            return UNKNOWN
         return next((tools.index(window.call.tool) for window in self.windows if window.closes >= end), len(tools))
 
     def _known_so_far(self, window: Window, evidence: Evidence) -> tuple[Arguments, list[str]]:

@@ -68,7 +68,7 @@ class Experience:
 
     def cases(self, split: Split, fresh: Collection[str] | None = None) -> list[Case]:
         found = self.logged[split]
-        return [self._case(found[id], fresh is None or id in fresh) for id in sorted(found)]
+        return [self._case(found[id], fresh is None or id in fresh, split == "gate") for id in sorted(found)]
 
     def summary(self, fresh: Collection[str]) -> dict[str, Any]:
         train, cases = self.logged["train"].values(), self.cases("train")
@@ -88,16 +88,21 @@ class Experience:
     def _trains(self, one: Logged) -> bool:
         return one.entry.id in self.logged["train"]
 
-    def _case(self, one: Logged, fresh: bool) -> Case:
+    def _case(self, one: Logged, fresh: bool, judges: bool) -> Case:
+        """A muted tool counts against an adapter at the gate. In training it is only left out: to teach "wait" for
+        all of its older calls would harm the tools that resemble it, and leave exploration nothing to try.
+        """
         earned = self.advantages.get(one.entry.id, {})
         verdicts = [
             Verdict(s.step, s.tool, earned[s.number], importance(s))
             for s in one.suggestions
-            if s.number in earned and s.tool in self._tools
+            if s.number in earned and s.tool in self._tools - self.unwanted
         ]
-        unwanted = self.unwanted | (one.met("undone") if "reactions" in self._settings.live.signals else set())
+        undone = frozenset(one.met("undone") if "reactions" in self._settings.live.signals else ())
         reviewed = one.labels is not None and one.labels.source == "person"
-        unjudged = frozenset() if one.entry.imported or reviewed else self._unjudged(one) - unwanted
+        unjudged = frozenset() if one.entry.imported or reviewed else self._unjudged(one) - undone
+        unwanted = undone | self.unwanted if judges else undone
+        unjudged = unjudged - unwanted if judges else unjudged | self.unwanted
         # A rejection answers another policy's mistake, and would give the answer away. Labels count turns with it.
         facts = one.facts if one.labels else [fact for fact in one.facts if not isinstance(fact, Rejection)]
         weight = self._weights.get(one.entry.id, 1)

@@ -44,7 +44,7 @@ _FEWEST_VISITS = 400  # a small log is repeated until the adapter has had about 
 _MOST_EPOCHS = 20
 _SHOWN = ("loss", "reward", "success")
 _POINTS = 50
-LIKELIER = Calibration(ready=0.5, soon_weight=0)
+LIKELIER = Calibration(ready=0.5, soon_weight=0, one_at_a_time=True)
 """After FACA, logged calls are no guide to a threshold. It calls when that is its likelier choice."""
 
 

@@ -149,6 +149,7 @@ def test_a_corrected_window_and_reaction_reach_the_learner(page, start, monkeypa
     page.get_by_label("Reaction to turn 4").select_option("challenges")
     expect(page.get_by_text("Saved.")).to_be_visible()
     monkeypatch.setattr(experience, "split_of", lambda *_: "train")
+    desk.runtime.project.catalog = desk.runtime.toolbox.catalog  # Playwright holds this thread's event loop
     (case,) = experience.Experience(desk.runtime.project).cases("train")
     assert (
         case.labels.windows[0].ready_from

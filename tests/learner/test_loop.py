@@ -5,13 +5,13 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from random import Random
 from threading import Event
 
 import pytest
 import yaml
 
 from benchmarks.stand_in import operate
-from oncue.agent.embedded import writer
 from oncue.agent.timing import Calibration
 from oncue.client import Client
 from oncue.core.errors import Conflict
@@ -40,8 +40,29 @@ def quietly(*_):
     pass
 
 
+NEEDS = {
+    "refund": ["I want a refund", "Please refund my order"],
+    "find_customer": ["I can't get into my account", "Ada Stone is locked out"],
+    "call_manager": ["Get me a manager", "I want to talk to your boss"],
+}
+
+
+def conversation(number, tools=tuple(NEEDS)):
+    """Its tools take no arguments, since a tiny model of random weights cannot copy."""
+    rng = Random(number)
+    tool = rng.choice(tools)
+    messages = [
+        shop.user(rng.choice(NEEDS[tool])),
+        shop.call(tool),
+        shop.result(),
+        shop.agent("Done."),
+        shop.user("Thanks"),
+    ]
+    return {"id": f"chat-{number}", "messages": messages}
+
+
 def transcripts(start, count):
-    return [Transcript.of(shop.conversation(number)) for number in range(start, start + count)]
+    return [Transcript.of(conversation(number)) for number in range(start, start + count)]
 
 
 def scores(project, version):
@@ -56,25 +77,24 @@ def work(desk, batch, operator=operate, **habits):
 @pytest.fixture(scope="module", autouse=True)
 def brisk():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "MAX_VALUE_TOKENS", 30)  # a tiny model rambles
         patch.setattr(assembly, "_CANARY_SECONDS", 0.2)
         patch.setattr(assembly, "_SWAP_SECONDS", 0.05)
         yield
 
 
 @pytest.fixture(scope="module")
-def first(tmp_path_factory, tools_file, tiny_model):
+def first(tmp_path_factory, tiny_model):
     """In its past nobody asks for a manager. In live traffic they will."""
     folder = tmp_path_factory.mktemp("first")
     settings = {
-        "tools": [{"file": str(tools_file)}],
+        "tools": [{"file": "tools.json"}],
         "model": {"name": str(tiny_model), "dtype": "float32"},
         "learn": LEARN,
     }
     (folder / "oncue.yaml").write_text(yaml.safe_dump(settings | {"canary": {"share": 0.5, "conversations": 20}}))
-    shop.write_conversations(
-        folder / "past.jsonl", [n for n in range(260) if "call_manager" not in json.dumps(shop.conversation(n))]
-    )
+    (folder / "tools.json").write_text(json.dumps([{"name": name} for name in NEEDS]))
+    past = (conversation(number, ("refund", "find_customer")) for number in range(200))
+    (folder / "past.jsonl").write_text("\n".join(map(json.dumps, past)))
     oncue(folder, "import", "past.jsonl")
     project = Project(folder / "oncue.yaml")
     assert job.learn(project, quietly).status == "promoted"
@@ -91,7 +111,7 @@ def live(first, tmp_path):
 def test_traffic_trains_a_candidate_that_passes_the_gate_and_the_canary(live):
     desk, project = live
     incumbent = project.adapters.active()
-    work(desk, transcripts(1000, 330))
+    work(desk, transcripts(1000, 250))
     ended = job.learn(project, quietly)
     assert (ended.status, ended.data["parent"]) == ("in canary", incumbent) and ended.gate["bound"] > 0
     assert 0 < ended.data["effective_credited"] <= ended.data["credited"] and ended.curves["grpo/reward"]
@@ -117,7 +137,7 @@ def test_a_tool_that_the_operator_starts_to_reject_stops_being_suggested(live):
     assert ended.status == "in canary" and ended.data["unwanted"] == ["find_customer"]
     after = scores(project, ended.version)["per_tool"]
     assert before["find_customer"]["tool"]["recall"] > 0.8 and after["find_customer"]["tool"]["recall"] == 0
-    assert after["refund"]["tool"]["f1"] >= before["refund"]["tool"]["f1"] - 0.1
+    assert after["refund"]["tool"]["f1"] >= before["refund"]["tool"]["f1"] - 0.01
 
 
 def test_five_cycles_with_a_fifth_of_the_reactions_wrong_end_no_worse(live):

@@ -134,7 +134,8 @@ def test_another_model_and_tokenizer_are_served_as_they_were_trained(project, st
         async with serving_alone(project, version) as serving:
             policy, renderer = serving.policy, serving.policy._renderer
             assert np.allclose((await policy.engine.read("c", learned.tokens)).logits, learned.logits, atol=0.02)
-            assert (await policy.decide(graph, project.catalog)).candidates["call_manager"].ready
+            chances = (await policy.decide(graph, project.catalog)).record.probabilities
+            assert max(chances, key=chances.get) == "call_manager"
             tokens = policy._prompts[graph].tokens
             assert tokens == Lesson(renderer, Case(graph.facts)).examples[0].tokens
             assert renderer.decode(tokens) == "<s>Customer: Get me a manager\n"

@@ -189,7 +189,7 @@ def test_only_what_the_agent_drew_in_the_judged_segment_gets_a_gradient(spoken):
     assert sum(any(item.token_advantages.values()) for item in items) > len(items) / 2
 
 
-@pytest.mark.parametrize(("sign", "low", "high"), [(1, 0.7, 1), (-1, 0, 0.2)])
+@pytest.mark.parametrize(("sign", "low", "high"), [(1, 0.55, 1), (-1, 0, 0.2)])
 def test_reactions_teach_both_replies_and_calls(spoken, tmp_path, sign, low, high):
     student, _, objective = pupil(spoken, weight=3 * sign)
     settings, team = spoken.settings.learn, Team(spoken.settings.model)
@@ -197,7 +197,7 @@ def test_reactions_teach_both_replies_and_calls(spoken, tmp_path, sign, low, hig
         batch["success"]
         for batch in Trainer(student, objective, Stage("faca", 20, 1, 60, 3e-3), settings, tmp_path, team).run()
     ]
-    assert curve[0] < 0.45 and low <= sum(curve[-3:]) / 3 <= high
+    assert curve[0] < 0.3 and low <= sum(curve[-3:]) / 3 <= high
 
 
 def test_simulate_reports_pass_k_and_writes_runs_that_import(spoken, tmp_path):

@@ -14,7 +14,7 @@ from oncue.core.graph import Graph
 
 class Choice(NamedTuple):
     end: int  # the fact after which it was made
-    tools: list[str]  # those that it called
+    tool: str | None  # that it called
 
 
 class Writing(NamedTuple):
@@ -31,9 +31,11 @@ class Actor(Policy):
         self.writings: list[Writing] = []
 
     def _statuses(self, graph: Graph, chances: dict[str, Chances], withdraw: float) -> dict[str, Open]:
-        tools = [tool for tool in chances if self._rng.random() < chances[tool].now]
-        self.choices.append(Choice(len(graph.facts) - 1, tools))
-        return dict.fromkeys(tools, "ready")
+        """One call or none, by their odds. Were each tool drawn alone, it would learn to try them all."""
+        odds = [one.now / max(1 - one.now, 1e-9) for one in chances.values()]
+        (tool,) = self._rng.choices([None, *chances], [1, *odds])
+        self.choices.append(Choice(len(graph.facts) - 1, tool))
+        return {tool: "ready"} if tool else {}
 
     async def _ask(self, graph: Graph, prompt: Prompt, forms: Sequence[Form]) -> Reading:
         reading = await self.engine.read(graph.id, prompt.tokens, forms, self._rng.getrandbits(62))

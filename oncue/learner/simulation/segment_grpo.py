@@ -54,24 +54,23 @@ class Trajectory:
 
     page: Example
     masks: Masks
-    called: list[list[bool]] = field(default_factory=list)  # by probe and tool
+    called: list[int] = field(default_factory=list)  # by probe: 0 for no call, or else the tool's number from 1
     choice_advantages: list[float] = field(default_factory=list)  # by probe
     token_advantages: dict[int, float] = field(default_factory=dict)  # by index in the page
     old: Tensor | None = None
 
     def log_probs(self, student: Student, output: Output) -> Tensor:
-        """Of calling or not, for each tool at each probe; then of each token."""
-        timings = output.timings
-        called = torch.tensor(self.called, dtype=torch.bool, device=timings.device).view(timings.shape[:2])
-        parts = [torch.where(called, timings[..., Timing.NOW], timings[..., Timing.SOON :].logsumexp(-1)).flatten()]
+        """Of the choice at each probe; then of each token."""
+        odds = output.timings[..., Timing.NOW] - output.timings[..., Timing.SOON :].logsumexp(-1)
+        choices = torch.nn.functional.pad(odds, (1, 0)).log_softmax(-1)
+        parts = [choices.gather(1, student.network.tensor(self.called)[:, None])[:, 0]]
         if indexes := list(self.token_advantages):
             tokens = student.network.tensor([[self.page.tokens[index]] for index in indexes])
             parts.append(self.masks.log_probs(student, output, indexes).gather(1, tokens)[:, 0])
         return torch.cat(parts)
 
     def advantages(self) -> Tensor:
-        choices = (value for value, row in zip(self.choice_advantages, self.called, strict=True) for _ in row)
-        return torch.tensor([*choices, *self.token_advantages.values()])
+        return torch.tensor([*self.choice_advantages, *self.token_advantages.values()])
 
 
 class SegmentGrpo:
@@ -122,7 +121,7 @@ class SegmentGrpo:
         for end, called in actor.choices:
             trajectory = found[id(pages.places[end].page)]
             trajectory.page.probes.append(Probe(pages.places[end].stop - 1, []))
-            trajectory.called.append([tool in called for tool in tools])
+            trajectory.called.append([None, *tools].index(called))
             trajectory.choice_advantages.append(earned[end])
         for end, form, values in actor.writings:
             trajectory = found[id(pages.places[end].page)]

@@ -19,7 +19,7 @@ export function chart(title, xLabel, xs, lines, format = String) {
     height: 170,
     scales: { x: { time: false } },
     cursor: { drag: { x: false } },
-    axes: [{ ...axis, size: 28, values: (_, ticks) => ticks.map(format) }, { ...axis, size: 46 }],
+    axes: [{ ...axis, size: 28, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 46 }],
     series: [{ label: xLabel, value: (_, x) => (x == null ? "" : format(x)) }, ...lines.map(([label, tone]) => ({ label, stroke: colour(tone), width: 2, value: (_, y) => y ?? "" }))],
   };
   const plot = new uPlot(options, [xs, ...lines.map(([, , values]) => values)], place);

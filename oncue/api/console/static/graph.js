@@ -49,7 +49,7 @@ export function drawGraph(pane, state, signal) {
   const actions = state?.actions.slice(-ACTIONS) ?? [];
   if (!actions.length) return fill(pane, empty("No actions yet", "As you write, each action that could help appears here, with the words that its arguments came from."));
   const nodes = new Map();
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 14, ranksep: 36, marginx: 4, marginy: 4 });
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 14, ranksep: 22, marginx: 4, marginy: 4 });
   const connect = (action, name, node, missing) => {
     nodes.set(`${action.id} ${name}`, node);
     graph.setEdge(`${action.id} ${name}`, action.id, { label: words(name), width: 6.5 * Math.min(name.length, 14), height: 12, labelpos: "c", missing });
@@ -64,7 +64,8 @@ export function drawGraph(pane, state, signal) {
   nodes.forEach((node, id) => graph.setNode(id, { width: node.offsetWidth, height: node.offsetHeight }));
   dagre.layout(graph);
   const { width, height } = graph.graph();
-  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px`, zoom: Math.max(0.62, Math.min(1, (pane.clientWidth - 34) / width)) });
+  const scale = Math.max(0.7, Math.min(1, (pane.clientWidth - 34) / width));
+  Object.assign(canvas.style, { width: `${width * scale}px`, height: `${height * scale}px`, scale });
   nodes.forEach((node, id) => {
     const place = graph.node(id);
     Object.assign(node.style, { left: `${place.x - place.width / 2}px`, top: `${place.y - place.height / 2}px` });

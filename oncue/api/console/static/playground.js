@@ -84,7 +84,7 @@ export async function playground(view, leaving) {
   function begin() {
     following?.abort();
     sessionStorage.removeItem("playground");
-    [id, state, following] = [`playground-${crypto.getRandomValues(new Uint32Array(2)).join("")}`, null, null];
+    [id, state, following] = [`playground-${Date.now().toString(36)}${Math.random().toString(36).slice(2, 5)}`, null, null];
     asked++;
     draw();
   }

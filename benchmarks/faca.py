@@ -25,6 +25,7 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import SFTConfig, SFTTrainer
 
+from oncue.agent.reactions import NO_REACTION
 from oncue.learner import training
 from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
@@ -53,7 +54,7 @@ SETTINGS = {
 def shifted(run):
     """Each segment gets the reaction to the one before it."""
     labels = private_labels(run)
-    return labels[-1:] + labels[:-1]
+    return [NO_REACTION, *labels[:-1]]
 
 
 def randomised(run):

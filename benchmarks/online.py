@@ -68,8 +68,11 @@ def cycle(folder, valid):
 
 
 def compared(before, job, after):
+    """A drop that is bought with recall, or that the gate refuses, is none."""
+    drop = 1 - after["tool"]["false_per_conversation"] / before["tool"]["false_per_conversation"]
+    counts = after["tool"]["recall"] >= before["tool"]["recall"] and job["status"] in ("promoted", "in canary")
     return {
-        "false_drop": round(1 - after["tool"]["false_per_conversation"] / before["tool"]["false_per_conversation"], 3),
+        "false_drop": round(drop, 3) if counts else None,
         **{key: after["tool"][key] for key in ("recall", "f1", "false_per_conversation")},
         "exact_f1": after["exact"]["f1"],
         "verdict": job["status"],
@@ -131,8 +134,6 @@ def main():
     learned = cycle(branch(served, root / "all"), valid)
     before = evaluate(first, incumbent, valid)
     figures = compared(before, *learned) | {"before": before["tool"], "data": learned[0]["data"]}
-    if figures["recall"] < before["tool"]["recall"]:
-        figures["false_drop"] = None  # bought with recall, it is no gain
     for name in options.also:
         if name == "rejecting":
             figures[name] = rejecting(root / "all", root / name, transcripts[800:900], valid)

@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from oncue.api.door import Keyring
 from oncue.core.events import Cause
-from oncue.core.messages import JsonObject
+from oncue.core.messages import ID_PATTERN, JsonObject
 from oncue.runtime import feed
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.state import FullState, State
 from oncue.runtime.turns import Turn
 
-Id = Annotated[str, Path(max_length=200)]
+Id = Annotated[str, Path(max_length=200, pattern=ID_PATTERN)]
 
 
 class Body(BaseModel):

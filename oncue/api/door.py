@@ -6,6 +6,7 @@ from functools import cache
 
 from prometheus_client import Gauge, Histogram
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -22,6 +23,7 @@ _BODIES_BYTES = 64 * 2**20  # of all requests in hand
 _STREAMS = 2000
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
 _PROBES = {"/healthz", "/readyz", "/metrics"}  # an overloaded server must still be seen to be alive
+_OVERLOADED = "The server is overloaded. Try again."
 _SOON = {"Retry-After": "1"}
 
 _SECONDS = cache(Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"]).labels)
@@ -55,7 +57,8 @@ class Door:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, request, path = time.perf_counter(), Request(scope), scope["path"]
-        size = int(request.headers.get("content-length", MAX_BODY_BYTES * ("transfer-encoding" in request.headers)))
+        size = int(request.headers.get("content-length", 0))
+        chunked, came = "transfer-encoding" in request.headers, 0
         stream = scope["method"] == "GET" and path.endswith(("/events", "/mcp", "/mcp/"))
 
         async def timed(message: Message) -> None:
@@ -65,6 +68,14 @@ class Door:
                 )
             await send(message)
 
+        async def counted() -> Message:
+            nonlocal came
+            more = len((message := await receive()).get("body", b""))
+            came, self._bytes = came + more, self._bytes + more
+            if more and self._bytes > _BODIES_BYTES:
+                raise HTTPException(503, _OVERLOADED, _SOON)
+            return message
+
         full = self._streams >= _STREAMS if stream else self._requests >= self._settings.concurrent_requests
         if size > MAX_BODY_BYTES:
             refusal = problem(
@@ -72,24 +83,24 @@ class Door:
             )
             return await refusal(scope, receive, timed)
         if (full or self._bytes + size > _BODIES_BYTES) and (size or path not in _PROBES):
-            return await problem(request, 503, "The server is overloaded. Try again.", _SOON)(scope, receive, timed)
+            return await problem(request, 503, _OVERLOADED, _SOON)(scope, receive, timed)
         self._count(1, size, stream)
         try:
-            await (await self._admit(request, size))(scope, receive, timed)
+            await (await self._admit(request, chunked or size > 1000))(scope, counted if chunked else receive, timed)
         finally:
-            self._count(-1, size, stream)
+            self._count(-1, size + came, stream)
 
     def _count(self, sign: int, size: int, stream: bool) -> None:
         self._requests, self._streams = self._requests + sign * (not stream), self._streams + sign * stream
         self._bytes += sign * size
 
-    async def _admit(self, request: Request, size: int) -> ASGIApp:
+    async def _admit(self, request: Request, large: bool) -> ASGIApp:
         path = request.scope["path"]
         try:
             caller = request.scope["user"] = await self._keyring.identify(request.headers)
         except Unavailable as error:
             return await translate(request, error)
-        if caller is None and not ((path in _OPEN_PATHS or path.startswith("/console/")) and size < 1000):
+        if caller is None and not ((path in _OPEN_PATHS or path.startswith("/console/")) and not large):
             return problem(
                 request, 401, "Send a valid key as `Authorization: Bearer KEY`.", {"WWW-Authenticate": "Bearer"}
             )

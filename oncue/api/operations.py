@@ -11,7 +11,7 @@ from oncue.core.errors import Unavailable
 from oncue.runtime.assembly import Runtime
 
 _UNKNOWN = Gauge("oncue_unknown_outcomes", "Writes that a person has yet to settle, up to 100.")
-_FAILED = Gauge("oncue_learning_failed", "1 if the latest learning run failed.")
+_FAILED = Gauge("oncue_learning_failed", "1 if the latest learning run to end failed.")
 
 
 class Automation(BaseModel):
@@ -39,7 +39,10 @@ def routes(runtime: Runtime) -> APIRouter:
         request.user.need(Role.METRICS, Role.BACKEND)
         with suppress(Unavailable):  # the other figures matter most just when the database is down
             _UNKNOWN.set(len(project.suggestions.waiting("unknown", None, 100)))
-            _FAILED.set(any(job.status == "failed" for job in project.jobs.latest(1)))
+            _FAILED.set(
+                [job.status for job in project.jobs.latest(3) if job.status not in ("queued", "running")][:1]
+                == ["failed"]
+            )
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     @router.get("/v1/automation")

@@ -9,19 +9,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request
 from fastapi.sse import EventSourceResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NaiveDatetime
 
 from oncue.agent.labels import Mark
 from oncue.agent.reactions import Kind, Reaction, Reader
 from oncue.api.conversations import Body, Id
 from oncue.api.door import Keyring
-from oncue.core.access import Caller, Role
+from oncue.core.access import Role
 from oncue.core.graph import fold
 from oncue.core.trail import Suggestion
 from oncue.runtime import timeline
 from oncue.runtime.assembly import Runtime
-from oncue.runtime.ledger import INBOX, now, seen_by
+from oncue.runtime.ledger import INBOX, seen_by
 from oncue.storage.search import Page, Search, search
+from oncue.storage.suggestions import Waiting
 
 _CARDS = 50
 _POLL_SECONDS = 1  # for commits by other processes
@@ -36,6 +37,7 @@ class Card(Suggestion):
 class Inbox(BaseModel):
     ready: list[Card] = Field(description="The latest 50, oldest first.")
     unknown: list[Card]
+    older: datetime | None = Field(description="If there may be more: the `before` that gives them.")
 
 
 class Windows(Body):
@@ -58,25 +60,29 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
     def read(said: str, answer: str) -> Reaction:
         return reader()(said, answer)
 
-    def waiting(caller: Caller, status: str) -> list[Card]:
-        found = project.suggestions.waiting(status, caller.confined_to, _CARDS)
-        cards = [
+    def cards(found: list[Waiting]) -> list[Card]:
+        return [
             Card(**vars(one), conversation=id, created_at=at.replace(tzinfo=UTC)) for id, at, one in reversed(found)
         ]
-        return [card for card in cards if status == "unknown" or not card.expires_at or card.expires_at > now()]
 
     @router.get("/inbox")
-    def get_inbox(request: Request) -> Inbox:
+    def get_inbox(request: Request, before: NaiveDatetime | None = None) -> Inbox:
         """Actions that wait for a person, in all the conversations that the key may see."""
-        return Inbox(ready=waiting(request.user, "ready"), unknown=waiting(request.user, "unknown"))
+        owner = request.user.confined_to
+        unknown, ready = (
+            project.suggestions.waiting(s, owner, _CARDS, b) for s, b in (("unknown", None), ("ready", before))
+        )
+        return Inbox(
+            ready=cards(ready), unknown=cards(unknown), older=ready[-1].created_at if len(ready) == _CARDS else None
+        )
 
     @router.get("/inbox/events", response_class=EventSourceResponse)
-    async def stream_inbox(request: Request) -> AsyncIterator[Inbox]:
+    async def stream_inbox(request: Request, before: NaiveDatetime | None = None) -> AsyncIterator[Inbox]:
         """The inbox, and then the whole of it again whenever it changes."""
         last = None
         while not ledger.closing and await keyring.identify(request.headers):
             signal = ledger.next_change(INBOX)
-            if (found := await asyncio.to_thread(get_inbox, request)) != last:
+            if (found := await asyncio.to_thread(get_inbox, request, before)) != last:
                 yield (last := found)
             await asyncio.sleep(_PAUSE_SECONDS)
             with suppress(TimeoutError):

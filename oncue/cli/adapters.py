@@ -67,4 +67,4 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
     """End the canary if there is one, and otherwise go back to the adapter before. Every conversation moves."""
     from oncue.storage.project import Project
 
-    print(f"Rolled back to {Project(config).adapters.roll_back('by hand').version}.")
+    print(f"Rolled back to {Project(config).adapters.roll_back('by hand').version or 'the prompted policy'}.")

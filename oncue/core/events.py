@@ -114,6 +114,7 @@ class Rejected(_Event):
     action: str
     reason: str | None = None
     cause: Cause | None = None
+    relayed: bool = False  # a chat model says that the user does not want it
     by: str = ""
 
 

@@ -61,7 +61,7 @@ class Graph:
     trail: Trail = field(default_factory=Trail)
     learn: bool = True
     canary: bool = False  # the latest decision was a canary's
-    characters: int = 0  # of its messages and results
+    characters: int = 0  # of its messages, results and context
     owner: str | None = None
     policy: str | None = None
     no_decision: str | None = None
@@ -92,6 +92,7 @@ class Graph:
                 self._post(event.message, event.trusted)
             case events.ContextSet():
                 self.context.update(event.values)
+                self.characters += len(str(event.values))
             case events.Proposed():
                 self._propose(event)
             case events.Dismissed() if (action := self.actions.get(event.action)) and self._is_open(action):
@@ -170,7 +171,7 @@ class Graph:
 
     def _post(self, message: Message, trusted: bool) -> None:
         self.messages.append(message)
-        self.characters += len(message.text) + sum(len(call.function.arguments) for call in message.tool_calls or [])
+        self.characters += message.size
         self.asked = None
         if message.role == "tool":
             self._settle(message, trusted)

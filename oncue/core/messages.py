@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 MAX_NESTING = 64
-ID_PATTERN = "^[^/]{1,200}$"  # a conversation's id is one segment of a URL
+ID_PATTERN = r"^[^/\x00]{1,200}$"  # a conversation's id is one segment of a URL
 
 Arguments = dict[str, Any]
 
@@ -114,6 +114,12 @@ class Message(BaseModel):
         if self.role in ("user", "tool") and "content" not in self.model_fields_set:
             raise ValueError(f"a {self.role} message needs content")
         return self
+
+    @property
+    def size(self) -> int:
+        """In characters, with images, calls and fields that Oncue does not read."""
+        plain = isinstance(self.content, str) and not (self.tool_calls or self.model_extra)
+        return len(self.text if plain else self.model_dump_json())
 
     @property
     def text(self) -> str:

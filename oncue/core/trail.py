@@ -51,6 +51,7 @@ class Suggestion(BaseModel):
     shadow: bool = False
     seen_by: str | None = None
     audience: Literal["operator", "user"] | None = Field(None, description="Null if nobody is known to have seen it.")
+    told_at: int | None = Field(None, description="The step at which agent mode first told the user of it.")
     fate: Fate = "standing"
     cause: events.Cause | None = None
     by: str | None = Field(None, description="Who approved, rejected or undid it.")
@@ -87,6 +88,7 @@ class Trail:
             case events.Replied():
                 for id in [*event.told, *([event.asked.action] if event.asked else [])]:
                     if id in self.latest:
+                        self.latest[id].told_at = self.latest[id].told_at or graph.step
                         self._see(self.latest[id], graph.owner, "user")
             case events.Approved() | events.Rejected():
                 self._judge(graph, event)
@@ -126,11 +128,11 @@ class Trail:
         action = graph.actions[event.action]
         one = self._live.get(action.id) or self._open(graph, action)
         if isinstance(event, events.Rejected):
-            one.fate, one.cause = "rejected", event.cause
+            one.fate, one.cause = "withdrawn" if event.relayed else "rejected", event.cause
         else:
             one.fate = "automatic" if event.automatic else "approved" if action.revision == event.revision else "edited"
             one.lead = graph.spoken - one.spoken
-        if one.fate != "automatic":
+        if one.fate not in ("automatic", "withdrawn"):
             one.by = event.by
             self._see(one, event.by, "operator")
 

@@ -44,8 +44,12 @@ def observe(network: Network, renderer: Renderer, readout: Readout, case: Case) 
     return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes])
 
 
-def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration | None:
-    """None if there are too few calls."""
+def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1) -> Calibration | None:
+    """None if there are too few calls. `before` is the parent's recall on them.
+
+    The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So half of
+    the recall that was gained is given back.
+    """
     made = ((one.case, fact.tool) for one in observed for fact in one.case.facts if isinstance(fact, Call))
     calls = Counter(tool for case, tool in made if case.is_reference(tool))
     if calls.total() < _FEWEST_CALLS:
@@ -60,11 +64,24 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed]) -> Calibration
     peaks = {weight: _peak([total(scores).f1 for scores in swept]) for weight, swept in sweeps.items()}
     weight = max(_SOON_WEIGHTS, key=lambda weight: peaks[weight][0])
     swept, best = sweeps[weight], peaks[weight][1]
+    recalls = [_recall(scores) for scores in swept]
+    quieter = max(
+        [0, *(n for n, recall in enumerate(recalls[best:]) if (before + recalls[best]) / 2 <= recall < recalls[best])]
+    )
+    thresholds = _THRESHOLDS[quieter:] + _THRESHOLDS[-1:] * quieter
     own = {}
     for tool in tools:
         if calls[tool] >= _FEWEST_CALLS_OF_A_TOOL:
-            own[tool] = _THRESHOLDS[_peak([total(swept[best] | {tool: scores[tool]}).f1 for scores in swept])[1]]
-    return fitted.model_copy(update={"soon_weight": weight, "ready": _THRESHOLDS[best], "ready_by_tool": own})
+            own[tool] = thresholds[_peak([total(swept[best] | {tool: scores[tool]}).f1 for scores in swept])[1]]
+    return fitted.model_copy(update={"soon_weight": weight, "ready": thresholds[best], "ready_by_tool": own})
+
+
+def recall_of(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> float:
+    return _recall(_estimate(calibration, tools, observed))
+
+
+def _recall(scores: dict[str, Score]) -> float:
+    return total(scores).timely / max(total(scores).logged, 1)
 
 
 def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> dict[str, Score]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 from typing import Any
 from zlib import crc32
@@ -17,6 +18,7 @@ from oncue.learner.influence import effective_size, unwanted_tools, weights
 from oncue.learner.live_credit import Earned, advantages, importance
 from oncue.learner.splits import Split, split_of
 from oncue.runtime.credit import CORRECTIONS, Credited, credit_log
+from oncue.storage.database import stamp
 from oncue.storage.log import Entry, EventLog
 from oncue.storage.project import Project
 
@@ -24,6 +26,7 @@ Members = dict[Split, dict[str, int]]
 """Each conversation, with a number that changes when it or its annotations do."""
 
 _MOST: dict[Split, int] = {"train": 30_000, "calibration": 300, "gate": 300}  # the latest; all are held in memory
+_OVER = timedelta(hours=1)
 _MOST_LIVE = 100_000  # that are even looked at
 
 
@@ -55,6 +58,7 @@ class Experience:
         live.sort(key=lambda one: one.entry.created_at)
         # A client that never reports calls made by hand says nothing by its silence.
         self._reporters = {one.owner for one in live if one.called("by_hand")}
+        self._automatic = {tool for one in live for tool in one.called("automatic")}
         heard = [one for one in live if "reactions" in self._settings.live.signals]
         self.unwanted = unwanted_tools([(one.entry.customer or one.entry.id, one.suggestions) for one in heard])
         people = {one.entry.id: (one.entry.customer, one.suggestions) for one in live}
@@ -66,8 +70,8 @@ class Experience:
     def members(self) -> Members:
         return {split: {id: found[id].mark for id in sorted(found)} for split, found in self.logged.items()}
 
-    def cases(self, split: Split, fresh: Collection[str] | None = None) -> list[Case]:
-        found = self.logged[split]
+    def cases(self, split: Split, fresh: Collection[str] | None = None, *, served: bool = False) -> list[Case]:
+        found = {id: one for id, one in self.logged[split].items() if not (served and one.entry.imported)}
         return [self._case(found[id], fresh is None or id in fresh, split == "gate") for id in sorted(found)]
 
     def summary(self, fresh: Collection[str]) -> dict[str, Any]:
@@ -100,7 +104,9 @@ class Experience:
         ]
         undone = frozenset(one.met("undone") if "reactions" in self._settings.live.signals else ())
         reviewed = one.labels is not None and one.labels.source == "person"
-        unjudged = frozenset() if one.entry.imported or reviewed else self._unjudged(one) - undone
+        mixed = undone & one.met(*ACCEPTED, "missed", "automatic")  # it was undone, and then done rightly
+        undone -= mixed
+        unjudged = frozenset() if one.entry.imported or reviewed else (self._unjudged(one) | mixed) - undone
         unwanted = undone | self.unwanted if judges else undone
         unjudged = unjudged - unwanted if judges else unjudged | self.unwanted
         # A rejection answers another policy's mistake, and would give the answer away. Labels count turns with it.
@@ -112,6 +118,7 @@ class Experience:
         signals = self._settings.live.signals
         # No person is known to have chosen an automatic call, or one that a chat client merely says was made.
         doubtful = one.called("automatic", "unverified")
+        doubtful |= self._automatic - one.called("by_hand", "approved")  # or it would learn only where not to call them
         doubtful |= set() if "by_hand" in signals else one.called("by_hand")
         doubtful |= set() if "reactions" in signals else one.called("approved")
         if one.owner in self._reporters and "by_hand" in signals:
@@ -126,6 +133,8 @@ def _read(
     """The usable conversations, latest first, for as long as `kept` has room in their split."""
     windows = project.annotations.by("oracle") | project.annotations.by("person")
     reactions, reader, live = project.annotations.by("reactions"), cache(Reader), 0
+
+    reporters: set[str | None] = set()
 
     def read(said: str, answer: str) -> Reaction:
         return reader()(said, answer)
@@ -151,7 +160,10 @@ def _read(
             by_people=not any(event.kind == "replied" for event in log),
         )
         told = one.called("by_hand") or one.met(*ACCEPTED, *REFUSED) or any(s.signal for s in one.suggestions)
-        if graph.facts and (entry.imported or told or one.labels):
+        told = told or (one.outcome is not None and one.called("automatic"))
+        reporters |= {one.owner} if one.called("by_hand") and not entry.imported else set()
+        quiet = one.owner in reporters and entry.created_at < stamp() - _OVER  # nothing was needed, and it says so
+        if graph.facts and (entry.imported or told or quiet or one.labels):
             yield split, one
 
 

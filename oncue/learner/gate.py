@@ -1,7 +1,7 @@
 """The gate: whether a candidate has earned traffic, on conversations or tasks that no adapter has trained on."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import astuple
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oncue.core.errors import Damaged, NotFound
+from oncue.agent.manifest import Manifest
+from oncue.core.errors import Damaged, NotFound, Unavailable
 from oncue.core.referee import Score, same_arguments, same_tool, score
 from oncue.learner.bootstrap import resamples
 from oncue.learner.cases import Case
@@ -23,6 +24,7 @@ Counts = NDArray[np.float64]
 
 _BOUND = 10  # the percentile of the candidate's gain that must be above 0
 _TOOL_BOUND = 97.5  # and of each tool's, that must not be below it. Many tools are tested, so this is stricter
+_SLACK = 0.01
 _ENOUGH_CALLS = 20
 _LEAST_PRECISION = 0.1
 _RUNS_OF_A_TASK = 2
@@ -33,6 +35,7 @@ class Judgement(NamedTuple):
     passed: bool
     reason: str
     figures: dict[str, Any]
+    clearly_worse: bool = False
 
 
 def on_logs(
@@ -51,7 +54,7 @@ def on_logs(
         counts *= np.array([case.weight for case in cases]).reshape(-1, 1, 1, 1)
         return counts
 
-    return compare(tools, count(candidate), _if_able(count, incumbent))
+    return compare(tools, count(candidate), _if_able(project, count, incumbent))
 
 
 def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
@@ -76,10 +79,13 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
         for t, best, calls in zip(tools, best_cases, ours[0, 0, :, 1], strict=True)
         if calls >= _ENOUGH_CALLS and best < 0
     ]
+    wanted = ours[0, 0, :, 1] > 0  # dropping a tool that nobody wants is an easy gain, and must not hide a loss
+    if np.percentile(_f1(ours[:, 0, wanted].sum(1)) - _f1(theirs[:, 0, wanted].sum(1)), 100 - _BOUND) < -_SLACK:
+        worse = worse or ["the tools that are called"]
     figures |= {"gain": round(float(gains[0]), 4), "bound": round(bound, 4), "regressed": worse}
     reason = f"its mean of tool and exact F1 differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
     return Judgement(
-        bound > 0 and not worse, reason + f", and it is worse on {', '.join(worse)}" * bool(worse), figures
+        bound > 0 and not worse, reason + f", and it is worse on {', '.join(worse)}" * bool(worse), figures, bool(worse)
     )
 
 
@@ -90,7 +96,7 @@ def in_simulation(project: Project, candidate: str, incumbent: str | None, repor
 
         return rollouts.simulate(project, version, "test", _RUNS_OF_A_TASK, _MOST_TASKS, advance=advance)
 
-    new, old = play(candidate), _if_able(play, incumbent)
+    new, old = play(candidate), _if_able(project, play, incumbent)
     figures: dict[str, Any] = {"simulation": {"candidate": rollouts.figures(new)}}
     ours, theirs = ([fmean(bool(run.success) for run in group) for group in groups] for groups in (new, old or new))
     if old is None:
@@ -99,13 +105,29 @@ def in_simulation(project: Project, candidate: str, incumbent: str | None, repor
     bound = float(np.percentile(gains, _BOUND))
     figures["simulation"]["incumbent"] = rollouts.figures(old)
     reason = f"its success differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
-    return Judgement(bound > 0, reason, figures | {"gain": round(float(gains[0]), 4), "bound": round(bound, 4)})
+    return Judgement(
+        bound > 0,
+        reason,
+        figures | {"gain": round(float(gains[0]), 4), "bound": round(bound, 4)},
+        bool(np.percentile(gains, 100 - _BOUND) < 0),
+    )
 
 
-def _if_able(judge: Callable[[str], Any], version: str | None) -> Any:
-    """An incumbent whose files are gone or damaged is none. One that only cannot be reached now still counts."""
+def either(simulated: Judgement, live: Judgement) -> Judgement:
+    """A gain in one is enough, if it is not clearly worse in the other."""
+    passed = (simulated.passed or live.passed) and not (simulated.clearly_worse or live.clearly_worse)
+    reason = f"in simulation {simulated.reason}; on live traffic {live.reason}"
+    return Judgement(passed, reason, live.figures | simulated.figures)
+
+
+def _if_able(project: Project, judge: Callable[[str], Any], version: str | None) -> Any:
+    """An incumbent is none if its files are damaged, or its base model has been given up and no longer loads."""
     with suppress(NotFound, Damaged):
-        return judge(version) if version else None
+        if version:
+            model = project.settings.model.name
+            given_up = Manifest.load(project.adapters.folder(version)).model_name(model) != model
+            with suppress(Unavailable) if given_up else nullcontext():
+                return judge(version)
     return None
 
 

@@ -36,6 +36,11 @@ def effective_size(weights: Sequence[float]) -> float:
     return round(sum(weights) ** 2 / sum(weight**2 for weight in weights), 1) if weights else 0
 
 
+def _is_refusal(one: Suggestion) -> bool:
+    """Of the tool itself. A card that was shown as a trial is expected to be wrong."""
+    return one.fate in REFUSED and one.cause in (None, "wrong_tool") and one.propensity == 1 and not one.shadow
+
+
 def unwanted_tools(conversations: Sequence[tuple[str, Sequence[Suggestion]]]) -> frozenset[str]:
     """From each conversation's customer and suggestions, oldest first. This is a CUSUM test for each tool.
 
@@ -46,8 +51,8 @@ def unwanted_tools(conversations: Sequence[tuple[str, Sequence[Suggestion]]]) ->
     people = set()
     for customer, found in conversations:
         people |= {one.by for one in found if one.by}
-        called = {one.tool for one in found if one.fate in (*ACCEPTED, "missed")}
-        refused = {one.tool: one.by for one in found if one.fate in REFUSED and one.cause in (None, "wrong_tool")}
+        called = {one.tool for one in found if one.fate in (*ACCEPTED, "missed", "automatic")}
+        refused = {one.tool: one.by for one in found if _is_refusal(one)}
         for tool in called:
             evidence[tool] = max(0, evidence[tool] + _FOR_CALL)
             if not evidence[tool]:

@@ -24,7 +24,7 @@ from oncue.storage.erasure import expire
 from oncue.storage.jobs import Ending, Job
 from oncue.storage.project import Project
 
-_LIVE = timedelta(hours=24)  # with no reaction for this long, there is no traffic to try a canary on
+_LIVE = timedelta(hours=24)  # with no verdict or call for this long, there is no traffic to try a canary on
 _SAVE_SECONDS = 2
 
 
@@ -77,7 +77,7 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     expire(project)
     canary.watch(project)
     rollout, run = project.adapters.rollout(), project.run
-    job.incumbent, seen = (rollout.version, rollout.id) if rollout else (None, 0)
+    job.incumbent, seen = (rollout.version or None, rollout.id) if rollout else (None, 0)
     if rollout and rollout.canary:
         job.version = rollout.canary
         return "in canary", "it is still on trial, so nothing new was trained"
@@ -92,6 +92,9 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     ):
         job.data["fresh"], needed = len(plan.changed_since(last)), plan.settings.live.min_conversations
         return "too little signal", f"{job.data['fresh']} of the {needed} conversations that it waits for are new"
+    needed = plan.settings.live.min_conversations
+    if project.settings.prompted and not job.incumbent and not from_scratch and job.data["fresh"] < needed:
+        return "too little signal", f"the prompted policy serves until there are {needed} conversations to learn from"
     run.mkdir(exist_ok=True)
     plan.save(run)
     project.annotations.put(
@@ -99,8 +102,8 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     )
     if not (published := run / f"{plan.digest}.version").exists():
         course = Course(plan, experience.cases("train", None if plan.fresh is None else {*plan.fresh}))
-        team.tell(course)
         with _gpu(project):
+            team.tell(course)
             draft = train(project, course, run, progress, team, experience.cases("calibration"))
             gc.collect()  # the trained model sits in reference cycles, and another is about to be loaded
             team.release_memory()
@@ -139,14 +142,17 @@ def _judge(
     if (grpo := provenance.get("grpo")) and grpo["opportunities"] and not grpo["groups_that_acted"]:
         job.gate = {}
         return "too little signal", "there was no signal, since every sampled decision was to wait"
-    if plan.simulation:
-        passed, reason, figures = gate.in_simulation(project, version, job.incumbent, report)
-    else:
-        passed, reason, figures = gate.on_logs(project, experience.cases("gate"), version, job.incumbent, report)
+    if not plan.simulation:
+        found = gate.on_logs(project, experience.cases("gate"), version, job.incumbent, report)
+    else:  # imported logs are what FACA set out to improve on
+        found = gate.in_simulation(project, version, job.incumbent, report)
+        if "gain" in found.figures and (served := experience.cases("gate", served=True)):
+            found = gate.either(found, gate.on_logs(project, served, version, job.incumbent, report))
+    passed, reason, figures, _ = found
     job.gate = figures
     if not passed:
         return "rejected", reason
-    tried = "gain" in figures and project.settings.canary.share and project.suggestions.any_reaction(stamp() - _LIVE)
+    tried = "gain" in figures and project.settings.canary.share and project.suggestions.any_traffic(stamp() - _LIVE)
     try:
         (project.adapters.start_canary if tried else project.adapters.promote)(version, reason, after=seen)
     except Conflict:

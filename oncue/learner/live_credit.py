@@ -41,12 +41,16 @@ def advantages(found: Sequence[Earned], weight: float) -> dict[str, dict[int, fl
     outcomes = within(lambda one: one.outcome if went_through(one.suggestion) else None, lambda one: one.tool)
     reactions = within(
         lambda one: one.suggestion.signal.polarity if one.suggestion.signal else None,
-        lambda one: (one.audience == "user", None if is_strong(one) else one.tool),
+        lambda one: (one.audience == "user", one.tool if one.audience == "user" and not is_strong(one) else None),
     )
     earned: dict[str, dict[int, float]] = {}
     for number in sorted(outcomes.keys() | reactions.keys()):
         conversation, one, _ = found[number]
-        credit = Credit(outcomes.get(number, 0), reactions.get(number, 0) * (1 if is_strong(one) else _WEAK))
+        outcome, reaction = outcomes.get(number, 0), reactions.get(number, 0)
+        if is_strong(one):  # how the conversation ended tempers a verdict on the card, and cannot reverse it
+            credit = Credit(max(-abs(weight * reaction), min(_WEAK * outcome, abs(weight * reaction))), reaction)
+        else:
+            credit = Credit(outcome, _WEAK * reaction)
         earned.setdefault(conversation, {})[one.number] = round(credit.advantage(weight), 4)
     return earned
 

@@ -6,8 +6,9 @@ from typing import Any
 from phonenumbers import Leniency, PhoneNumberMatcher
 
 _EMAIL = re.compile(r"(?<![\w.+'-])[\w.+'-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
-_DIGITS = re.compile(r"(?<!\d)\d(?:[ .-]?\d){12,18}(?!\d)")
-_CARD_IN_GROUPS = re.compile(r"(?<!\d)\d{4}(?:([ .-]?)\d{4}\1\d{4}\1\d{4}|([ .-]?)\d{6}\2\d{4,5})(?!\d)")
+_GAP = r"[\s.\-\u2010-\u2015]{0,3}"
+_DIGITS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
+_CARD_IN_GROUPS = re.compile(rf"(?<!\d)\d{{4}}(?:(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?!\d)")
 _NATIONAL = re.compile(
     r"(?<![\w-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?![\w-])"
 )  # with a trunk prefix, as in most of the world
@@ -29,7 +30,10 @@ class StandIns:
         if isinstance(value, list | tuple):
             return list(map(self.hide, value))
         if isinstance(value, int) and abs(value) >= 10**9:
-            return value if (hidden := self.hide(str(value))) == str(value) else hidden
+            if not _STAND_IN.fullmatch(hidden := self.hide(str(value))):
+                return value
+            self._values[hidden] = value
+            return hidden
         if not isinstance(value, str):
             return value
         text = _EMAIL.sub(lambda match: self._name("email", match[0]), value) if "@" in value else value
@@ -46,11 +50,9 @@ class StandIns:
             return {self.restore(key): self.restore(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self.restore, value))
-        return (
-            _STAND_IN.sub(lambda match: self._values.get(match[0], match[0]), value)
-            if isinstance(value, str)
-            else value
-        )
+        if not isinstance(value, str):
+            return value
+        return self._values.get(value) or _STAND_IN.sub(lambda match: str(self._values.get(match[0], match[0])), value)
 
     def _name(self, kind: str, text: str) -> str:
         digits = "".join(filter(str.isdigit, text))
@@ -64,4 +66,4 @@ def _is_card(text: str) -> bool:
     """By Luhn's check. Four groups of four are one even if mistyped."""
     digits = [int(digit) for digit in reversed(text) if digit.isdigit()]
     checks = sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
-    return checks or bool(re.fullmatch(r"(\d{4}[ -]){3}\d{4}", text))
+    return checks or bool(re.fullmatch(r"(\d{4}\D+){3}\d{4}", text))

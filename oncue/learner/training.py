@@ -20,7 +20,7 @@ from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call, Speech
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
-from oncue.learner.calibration import calibrate, logits_at_probes, observe
+from oncue.learner.calibration import calibrate, logits_at_probes, observe, recall_of
 from oncue.learner.cases import Case
 from oncue.learner.cold_start import cold_start
 from oncue.learner.curriculum import Curriculum
@@ -89,6 +89,10 @@ def train(
                 Trainer(student, objective, stage, settings, folder, team, log), title, progress
             )
 
+        if plan.parent and held_out and not simulator:  # the student is still the same as its parent
+            seen = [observe(student.network, curriculum.renderer, student.head.readout(), case) for case in held_out]
+            earlier = Manifest.load(project.adapters.folder(plan.parent))
+            provenance["parents_recall"] = round(recall_of(earlier.calibration, list(earlier.format.tools), seen), 4)
         if plan.speaks and not plan.parent and not team.from_leader(any(run.glob("warm_start*.pt"))):
             progress.report("Cold start", 0, "")
             provenance["cold_start"] = cold_start(student, curriculum, settings, own)
@@ -151,7 +155,11 @@ def finish(
         observed.append(observe(student.network, renderer, readout, case))
         report("Calibrating", len(observed) / len(held_out), "")
     inherited = Manifest.load(project.adapters.folder(plan.parent)).calibration if plan.parent else Calibration()
-    calibration = LIKELIER if plan.simulation else calibrate(list(renderer.format.tools), observed) or inherited
+    calibration = (
+        LIKELIER
+        if plan.simulation
+        else calibrate(list(renderer.format.tools), observed, provenance.get("parents_recall", 1)) or inherited
+    )
     Manifest(
         base_model=plan.model,
         base_revision=student.network.revision,

@@ -73,6 +73,7 @@ class Runtime:
                 (_POLL_SECONDS, self.serving.reconcile),
                 (_CANARY_SECONDS, partial(asyncio.to_thread, canary.watch, self.project)),
                 (_EXPIRY_SECONDS, self._expire),
+                (_LIST_SECONDS, partial(asyncio.to_thread, self.project.database.scrub)),
                 (_POLL_SECONDS, partial(dispatcher.sweep, self.project.log)),
                 (_LIST_SECONDS, self.conversations.ledger.shed),
                 (_LIST_SECONDS, self.refresh_tools),

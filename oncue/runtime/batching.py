@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -11,7 +12,7 @@ Answer = TypeVar("Answer")
 class Batcher(Generic[Item, Answer]):
     def __init__(self, work: Callable[[list[Item]], Sequence[Answer | Exception]]) -> None:
         """`work` runs on a thread, and only on items that came before it began."""
-        self._work = work
+        self._work, self._thread = work, ThreadPoolExecutor(1)  # its own, so that slow queries never hold it up
         self._waiting: list[tuple[Item, asyncio.Future[Answer]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -26,7 +27,9 @@ class Batcher(Generic[Item, Answer]):
         while self._waiting:
             batch, self._waiting = self._waiting, []
             try:
-                outcomes = await asyncio.to_thread(self._work, [item for item, _ in batch])
+                outcomes = await asyncio.get_running_loop().run_in_executor(
+                    self._thread, self._work, [one for one, _ in batch]
+                )
             except Exception as error:
                 outcomes = [error] * len(batch)
             for (_, answer), outcome in zip(batch, outcomes, strict=True):

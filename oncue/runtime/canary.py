@@ -10,12 +10,15 @@ from statistics import fmean, pvariance
 from pydantic import BaseModel, Field
 
 from oncue.core.errors import Conflict
+from oncue.core.facts import HORIZON
 from oncue.core.trail import ACCEPTED, REFUSED
 from oncue.storage.adapters import Rollout
 from oncue.storage.database import stamp
 from oncue.storage.project import Project
 
-_KINDS = dict.fromkeys(ACCEPTED, "accepted") | dict.fromkeys(REFUSED, "refused") | {"missed": "missed"}
+_KINDS: dict[str, str] = (
+    dict.fromkeys(ACCEPTED, "accepted") | dict.fromkeys(REFUSED, "refused") | {"missed": "missed", "ignored": "ignored"}
+)
 _FEWEST = 10  # conversations in each arm
 _CLEARLY_WORSE = -2.5  # standard errors. It is looked at again and again, so this is strict
 _NO_WORSE = -1.0
@@ -41,20 +44,22 @@ class Comparison(BaseModel):
 
 def compare(project: Project, rollout: Rollout) -> Comparison:
     trials = project.suggestions.trials(rollout.created_at)
-    # The incumbent runs some tools unasked that the canary only suggests, and those cannot be compared.
     arms: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     automatic = {trial.tool for trial in trials if trial.fate == "automatic"}
-    for conversation, policy, tool, fate in trials:
-        counts = arms[policy.partition("+")[0]][conversation]
-        if fate and tool not in automatic:
-            counts[_KINDS.get(fate, "")] += 1
+    for conversation, policy, tool, fate, lead in trials:
+        kind = _KINDS.get(fate or "", "")
+        if tool in automatic and kind not in ("missed", "refused") and fate != "withdrawn":
+            kind = "accepted"  # the incumbent runs it unasked, and the canary would have
+        elif fate in ("by_hand", "by_hand_edited") and (lead or 0) > HORIZON:
+            kind = "missed"  # a card that is always up meets every call
+        arms[policy.partition("+")[0]][conversation][kind] += 1
 
     def summed(version: str) -> tuple[Arm, list[float]]:
         found = list(arms[version].values())
         means = {
             kind: round(fmean([one[kind] for one in found] or [0]), 3) for kind in ("accepted", "missed", "refused")
         }
-        merits = [one["accepted"] - one["missed"] - one["refused"] / 2 for one in found]
+        merits = [one["accepted"] - one["missed"] - one["refused"] / 2 - one["ignored"] / 4 for one in found]
         return Arm(version=version, conversations=len(found), **means), merits
 
     (canary, ours), (incumbent, theirs) = summed(str(rollout.canary)), summed(rollout.version)

@@ -55,7 +55,7 @@ def credit_log(
     entries = [Entry(segment=n, last_step=end, outcome=graph.outcome) for n, end in enumerate([*ends, graph.step])]
     for one in graph.trail.suggestions:
         credited = Credited(**vars(one), advantage=advantages.get(one.number))
-        entries[bisect_left(ends, one.step)].suggestions.append(credited)
+        entries[bisect_left(ends, one.told_at or one.step)].suggestions.append(credited)
     for entry, part in zip(entries, parts, strict=False):
         if kind := corrections.get(entry.segment):
             entry.reaction, entry.corrected = Reaction(kind, POLARITIES[kind], 1), True

@@ -11,6 +11,8 @@ from oncue.storage.log import Addition, EventLog
 
 
 class Journal(Protocol):
+    shared: bool  # other processes often write to it
+
     async def append(self, addition: Addition) -> None: ...
 
     async def read(self, conversation: str, start: int = 0) -> list[Event]: ...
@@ -24,7 +26,7 @@ class Durable:
     """Turns that end while one commit is being synced share the next. None is answered before its own is on disk."""
 
     def __init__(self, log: EventLog) -> None:
-        self._log = log
+        self._log, self.shared = log, log.shared
         self._commit, self._digests = Batcher(self._append), Batcher(log.digests)
         self._tips = Batcher[str, int | None](lambda ids: list(map(log.tip, ids)))
 
@@ -50,6 +52,8 @@ class Durable:
 
 class Scratch:
     """Nothing here can be learned from, or outlives the process."""
+
+    shared = False
 
     def __init__(self) -> None:
         self._events: dict[str, list[Event]] = {}

@@ -22,7 +22,7 @@ from oncue.runtime.journal import Journal
 from oncue.runtime.state import changed_actions, recent_actions
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.database import Overtaken
-from oncue.storage.log import Addition, Receipt
+from oncue.storage.log import Addition, Receipt, origin, serialised
 
 _EVENTS = cache(Counter("oncue_events", "Events stored.", ["kind"]).labels)
 _CACHED_GRAPHS = 20_000
@@ -51,6 +51,7 @@ Edit = Callable[[Draft], Awaitable[None]]
 class _Kept(NamedTuple):
     graph: Graph
     tip: int | None
+    last: Event | None = None
     size: int = 0
     used: float = 0
 
@@ -71,7 +72,8 @@ class Ledger:
             for _ in range(_ATTEMPTS):
                 # Out of the cache until it is committed: after any failure, the next change starts from the log.
                 cached = self._take(conversation)
-                graph, tip, *_ = cached or await self._load(conversation)
+                fresh = not cached or self.journal.shared  # a decision on an old graph would be wasted
+                graph, tip, last, *_ = cached if cached and not fresh else await self._load(conversation, cached)
                 draft, after = Draft(graph), graph.length
                 before = recent_actions(graph) if self._webhooks else []
                 objection = None
@@ -82,12 +84,12 @@ class Ledger:
                 if draft.events and not objection:
                     changed = changed_actions(before, graph) if self._webhooks else []
                     with suppress(Overtaken):
-                        self._keep(graph, await self._commit(draft, after, tip, changed))
+                        self._keep(graph, await self._commit(draft, after, tip, changed), draft.events[-1])
                         return graph
                 # Without a commit, only the tip proves that no other process had moved a cached graph on.
-                elif not cached or await self.journal.tip(conversation) == tip:
+                elif fresh or await self.journal.tip(conversation) == tip:
                     if after and not draft.events:
-                        self._keep(graph, tip)
+                        self._keep(graph, tip, last)
                     if objection:
                         raise objection
                     return graph
@@ -127,22 +129,32 @@ class Ledger:
             if self._signals and (signal := self._signals.pop(name, None)):
                 signal.set()
 
-    async def _load(self, conversation: str) -> _Kept:
+    async def _load(self, conversation: str, old: _Kept | None = None) -> _Kept:
         """The tip comes first: if the log moves between the two reads, the next commit is refused."""
         if (tip := await self.journal.tip(conversation)) is None:
             return _Kept(Graph(conversation), None)
-        graph = await asyncio.to_thread(fold, conversation, await self.journal.read(conversation))
+        if old and old.tip == tip:
+            return old
+        log: list[Event] = []
+        if old and old.tip and old.last and origin(old.tip) == origin(tip):
+            log = await self.journal.read(conversation, old.graph.length - 1)
+        if old and old.last and log and serialised(log[0]) == serialised(old.last):  # another process only added to it
+            graph = old.graph
+            for event in log[1:]:
+                graph.apply(event)
+        else:
+            graph = await asyncio.to_thread(fold, conversation, log := await self.journal.read(conversation))
         graph.trail.changed.clear()
-        return _Kept(graph, tip)
+        return _Kept(graph, tip, log[-1] if log else None)
 
     def _take(self, conversation: str) -> _Kept | None:
         kept = self._kept.pop(conversation, None)
         self._bytes -= kept.size if kept else 0
         return kept
 
-    def _keep(self, graph: Graph, tip: int | None) -> None:
+    def _keep(self, graph: Graph, tip: int | None, last: Event | None) -> None:
         size = 1000 * graph.length + 4 * graph.characters  # roughly, with the policy's prompt
-        self._kept[graph.id] = _Kept(graph, tip, size, time.monotonic())
+        self._kept[graph.id] = _Kept(graph, tip, last, size, time.monotonic())
         self._bytes += size
         while len(self._kept) > _CACHED_GRAPHS or (self._bytes > _CACHED_BYTES and len(self._kept) > 1):
             self._evict()

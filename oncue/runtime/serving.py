@@ -142,10 +142,10 @@ class Serving:
             before, self._share = self.policy, project.settings.canary.share
             if self.canary and self.canary.version not in (rollout.canary, rollout.version):
                 self.canary = None
-            self.policy = await self._try(project, rollout.version) or before
+            self.policy = (await self._try(project, rollout.version) or before) if rollout.version else None
             self.canary = None if self.canary is self.policy else self.canary
             self.canary = await self._try(project, rollout.canary) if rollout.canary else None
-            if {rollout.version, rollout.canary} - {None} <= self._held.keys():
+            if {rollout.version, rollout.canary} - {None, ""} <= self._held.keys():
                 self.fault = None
             ADAPTER_FAULT.set(bool(self.fault))
             for old in [policy for policy in self._held.values() if policy not in (self.policy, self.canary)]:

@@ -69,7 +69,7 @@ class Conversations:
             raise TooLarge(f"A conversation holds {MOST_MESSAGES:,} messages at most. Start a new one.")
         if any(len(message.text) > LONGEST_MESSAGE for message in turn.messages):
             raise TooLarge(f"A message has {LONGEST_MESSAGE:,} characters at most.")
-        if draft.graph.characters > MOST_CHARACTERS and turn.messages:
+        if draft.graph.characters > MOST_CHARACTERS and (turn.messages or turn.context):
             raise TooLarge(f"This conversation is over {MOST_CHARACTERS:,} characters long. Start a new one.")
         draft.customer = turn.customer
         if draft.graph.learn and not turn.learn:
@@ -102,7 +102,10 @@ class Conversations:
         cause: events.Cause | None = None,
     ) -> State:
         async def edit(draft: Draft) -> None:
-            event = events.Rejected(at=now(), action=action, reason=reason, cause=cause, by=caller.name)
+            relayed = caller.is_model and revision is None  # a revision comes from a dialog that a person answered
+            event = events.Rejected(
+                at=now(), action=action, reason=reason, cause=cause, relayed=relayed, by=caller.name
+            )
             if objection := seen_by(caller, draft.graph).objection(event):
                 raise objection
             if revision not in (None, draft.graph.actions[action].revision):

@@ -3,7 +3,8 @@
 import json
 import os
 import secrets
-from collections.abc import Callable, Collection
+from array import array
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -24,15 +25,15 @@ class Rollout(BaseModel):
 
     id: int
     kind: Literal["promoted", "canary", "rolled_back"]
-    version: str
+    version: str  # empty once the first adapter is rolled back, in favour of the prompted policy
     canary: str | None
     reason: str
     created_at: datetime
 
 
 class Adapters:
-    def __init__(self, database: Database, root: Path) -> None:
-        self._database, self.root = database, root
+    def __init__(self, database: Database, root: Path, *, prompted: bool) -> None:
+        self._database, self.root, self._prompted = database, root, prompted
         root.mkdir(mode=0o700, exist_ok=True)
 
     def publish(self, draft: Path, version: str | None = None) -> str:
@@ -58,9 +59,10 @@ class Adapters:
     def learned_from(self, conversations: Collection[str]) -> list[str]:
         """The versions that were trained or calibrated on any of these, and those that were trained on from them."""
         found: list[str] = []
+        wanted = set(map(hash, conversations))
         for version in self.versions():
             parent, members = _lineage(self.root / version)
-            if parent in found or not members.isdisjoint(map(hash, conversations)):
+            if parent in found or not wanted.isdisjoint(members):
                 found.append(version)
         return found
 
@@ -73,11 +75,10 @@ class Adapters:
         return next(iter(self.history(1)), None)
 
     def active(self) -> str | None:
-        return rollout.version if (rollout := self.rollout()) else None
+        return rollout.version or None if (rollout := self.rollout()) else None
 
     def promote(self, version: str, reason: str = "", *, after: int | None = None) -> Rollout:
         """With `after`, only if that is still the id of the latest change, or 0 and there is none."""
-        self.folder(version)
         return self._change("promoted", reason, after, lambda _: (version, None))
 
     def start_canary(self, version: str, reason: str, *, after: int) -> Rollout:
@@ -85,7 +86,7 @@ class Adapters:
 
     def roll_back(self, reason: str, *, after: int | None = None) -> Rollout:
         """End the canary if there is one, and otherwise go back to the adapter before."""
-        return self._change("rolled_back", reason, after, lambda history: (_before(history), None))
+        return self._change("rolled_back", reason, after, lambda history: (_before(history, self._prompted), None))
 
     def _change(
         self, kind: str, reason: str, after: int | None, choose: Callable[[list[Rollout]], tuple[str, str | None]]
@@ -95,28 +96,30 @@ class Adapters:
             if after not in (None, history[0].id if history else 0):
                 raise Conflict("Another adapter has been promoted or rolled back meanwhile.")
             version, canary = choose(history)
+            if version or kind != "rolled_back":
+                self.folder(version)
             new = insert(promotions).values(
                 kind=kind, version=version, canary=canary, reason=reason, created_at=stamp()
             )
             return Rollout(**connection.execute(new.returning(promotions)).mappings().one())
 
 
-def _before(history: list[Rollout]) -> str:
+def _before(history: list[Rollout], prompted: bool) -> str:
     if history and history[0].canary:
         return history[0].version
-    served: list[str] = []  # those that were promoted, and not rolled back since
+    served = [""]  # those that were promoted, and not rolled back since
     for change in reversed(history):
         if served[-1:] != [change.version]:
             served = served[:-1] if change.kind == "rolled_back" else [*served, change.version]
-    if len(served) < 2:
+    if len(served) < 3 - prompted:
         raise Conflict("There is no earlier adapter to go back to.")
     return served[-2]
 
 
-@lru_cache(256)
-def _lineage(folder: Path) -> tuple[str | None, frozenset[int]]:
+@lru_cache(1024)
+def _lineage(folder: Path) -> tuple[str | None, Sequence[int]]:
     """An adapter's parent, and the hashes of its conversations. One from elsewhere has no plan."""
     if not (folder / "plan.json").exists():
-        return None, frozenset()
+        return None, ()
     plan = json.loads((folder / "plan.json").read_bytes())
-    return plan.get("parent"), frozenset(map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))
+    return plan.get("parent"), array("q", map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))

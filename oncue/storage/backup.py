@@ -35,7 +35,11 @@ def back_up(project: Project, path: Path) -> int:
         (partial := scratch / "partial").touch(mode=0o600)
         with tarfile.open(partial, "w") as archive:
             archive.add(scratch / _DATABASE, _DATABASE)
-            archive.add(project.config, "oncue.yaml")
+            archive.add(project.config.resolve(), "oncue.yaml")
+            for source in project.settings.tools:
+                named = (getattr(source, kind, "") for kind in ("file", "inferred", "openapi"))
+                if (catalog := project.home / "".join(named)).is_file():
+                    archive.add(catalog.resolve(), catalog.name)
             for version in project.adapters.versions():  # after the database, so that all that it names are there
                 archive.add(project.adapters.folder(version), f"adapters/{version}")
         partial.rename(path)
@@ -60,9 +64,12 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
             for folder in scratch.glob("adapters/*"):
                 if folder.name not in project.adapters.versions():
                     project.adapters.publish(folder, folder.name)
-            # A key that was revoked since must not come back.
-            chosen = [one for one in tables.metadata.sorted_tables if one is not tables.keys or not project.keys.all()]
+            # A key that was revoked since must not come back, nor automatic calls that were paused.
+            kept = [tables.keys] * bool(project.keys.all()) + [tables.switches] * project.pause.is_on()
+            chosen = [table for table in tables.metadata.sorted_tables if table not in kept]
             with source.snapshot() as theirs, project.database.writing() as ours:
+                if not project.database.file:  # turns wait at their first statement, and so cannot deadlock with this
+                    ours.exec_driver_sql("LOCK TABLE conversations IN EXCLUSIVE MODE")
                 for table in reversed(chosen):
                     ours.execute(delete(table))
                 count = _copy(theirs, ours, chosen)

@@ -29,6 +29,7 @@ class Database:
         """A path is an SQLite file, and a string is the URL of a PostgreSQL database."""
         self.place, self.file = place, place if isinstance(place, Path) else None
         self._engine = _sqlite(place) if isinstance(place, Path) else _postgresql(place)
+        self._unscrubbed = False
         self._writer = Lock()  # threads queue here, since SQLite's own wait is a sleep and retry
         with FileLock(self.file.with_suffix(".lock"), mode=0o600) if self.file else nullcontext():
             with self.reading() as connection:
@@ -91,6 +92,19 @@ class Database:
                 with suppress(DBAPIError):  # the lock went with the connection
                     connection.execute(select(func.pg_advisory_unlock(_key(name))))
 
+    def scrub(self, *, wanted: bool = False) -> None:
+        """Empty SQLite's write-ahead log of erased text. Waiting for a long reader would stall every writer, so
+        then it is left for a later call.
+        """
+        self._unscrubbed |= wanted
+        if self.file and self._unscrubbed:
+            with self._writer, self.reading() as connection:
+                connection.exec_driver_sql("PRAGMA busy_timeout=100")
+                try:
+                    self._unscrubbed = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS:.0f}")
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -146,7 +160,13 @@ def _postgresql(address: str) -> Engine:
         url = None
     if not url or url.get_backend_name() not in ("postgres", "postgresql"):
         raise InvalidInput("database must be a URL such as postgresql://USER:PASSWORD@HOST/NAME.")
-    options = {"connect_timeout": 10, "tcp_user_timeout": 1000 * _WAIT_SECONDS, "keepalives_idle": _WAIT_SECONDS}
+    patience = f"-c lock_timeout={_WAIT_SECONDS}s {url.query.get('options', '')}"
+    options = {
+        "options": patience,
+        "connect_timeout": 10,
+        "tcp_user_timeout": 1000 * _WAIT_SECONDS,
+        "keepalives_idle": _WAIT_SECONDS,
+    }
     try:
         return create_engine(url.set(drivername="postgresql+psycopg"), connect_args=options, pool_pre_ping=True)
     except ImportError:

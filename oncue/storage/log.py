@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple
 
@@ -66,12 +67,20 @@ class Addition:
     deliveries: Sequence[Delivery] = ()
     suggestions: Sequence[Suggestion] = ()  # those that changed
     seen: int | None = None  # the tip that the writer saw. Unlike a length, it also tells of an erasure or a restore
-    tip: int = field(default_factory=lambda: _TIPS.getrandbits(62))
+
+    @cached_property
+    def tip(self) -> int:
+        """Its upper half is drawn once for a conversation, and its lower half at each change."""
+        return (origin(self.seen) if self.seen else _TIPS.getrandbits(31)) << 31 | _TIPS.getrandbits(31)
+
+
+def origin(tip: int) -> int:
+    return tip >> 31
 
 
 class EventLog:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self.shared = database, not database.file
         new = (sqlite.insert if database.file else postgresql.insert)(suggestions)
         self._suggest = new.on_conflict_do_update(
             index_elements=["conversation", "number"], set_={name: new.excluded[name] for name in CHANGING}
@@ -177,9 +186,7 @@ class EventLog:
         """Returns those that existed."""
         with self._database.writing() as connection:
             erased = list(connection.scalars(delete(conversations).where(_ROW.id.in_(ids)).returning(_ROW.id)))
-        if erased and self._database.file:
-            with self._database.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # or the text would linger in that file
+        self._database.scrub(wanted=bool(erased))
         return erased
 
     def check(self) -> None:

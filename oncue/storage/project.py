@@ -43,7 +43,7 @@ class Project:
         url = self.settings.database
         self.database = Database(Secrets().value(url) if url else self.state / "oncue.db")
         self.log = EventLog(self.database)
-        self.adapters = Adapters(self.database, self.state / "adapters")
+        self.adapters = Adapters(self.database, self.state / "adapters", prompted=bool(self.settings.prompted))
         self.annotations = Annotations(self.database)
         self.suggestions = Suggestions(self.database)
         self.jobs = Jobs(self.database)

@@ -1,7 +1,7 @@
 """Rows that are derived from the log. They are written with each change, and rebuilt after every migration."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
@@ -12,11 +12,12 @@ from oncue.core.graph import fold
 from oncue.core.trail import Suggestion
 from oncue.storage.tables import conversations, events, suggestions
 
-CHANGING = ("status", "fate", "lead", "seconds", "body")
+CHANGING = ("status", "fate", "lead", "seconds", "expires_at", "body")
 
 
 def suggestion_row(conversation: str, one: Suggestion, at: datetime) -> dict[str, Any]:
     columns = {name: getattr(one, name) for name in ("number", "tool", "status", "fate", "shadow", "lead", "seconds")}
+    columns["expires_at"] = one.expires_at and one.expires_at.astimezone(UTC).replace(tzinfo=None)
     return columns | {"conversation": conversation, "created_at": at, "body": one.model_dump_json()}
 
 

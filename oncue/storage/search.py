@@ -25,7 +25,9 @@ _OPENING_EVENTS = 8
 
 
 class Search(BaseModel):
-    text: str = Field("", max_length=200, description="In a message or an id, or the whole name of a customer.")
+    text: str = Field(
+        "", max_length=200, description="A whole id or customer; failing that, part of a message or an id."
+    )
     source: Literal["served", "imported"] | None = None
     tool: str | None = Field(None, max_length=200, description="It was suggested or missed.")
     fate: Fate | None = None
@@ -49,18 +51,20 @@ class Page(BaseModel):
 
 def search(database: Database, query: Search, owner: str | None) -> Page:
     place = tuple_(_ROW.created_at, _ROW.id)
-    earlier = [place < _place(query.after)] if query.after else []
-    wanted = [*_conditions(query, sqlite=bool(database.file)), *([_ROW.owner == owner] if owner else [])]
-    named = or_(_ROW.id == query.text, _ROW.customer == query.text)
+    scope = [*([place < _place(query.after)] if query.after else []), *([_ROW.owner == owner] if owner else [])]
+    wanted = _conditions(query, sqlite=bool(database.file))
     with database.reading() as connection:
-        edge = select(_ROW.created_at, _ROW.id).where(*earlier).order_by(*LATEST_FIRST).offset(_STRETCH).limit(1)
-        last = connection.execute(edge).first()
-        within = [place >= tuple_(literal(last[0]), literal(last[1]))] if last else []
-        matching = select(conversations).order_by(*LATEST_FIRST).limit(_PAGE)
-        rows = connection.execute(matching.where(*earlier, *within, *wanted, named.is_not(True))).all()
+        named = or_(_ROW.id == query.text, _ROW.customer == query.text), *([_ROW.owner == owner] if owner else [])
+        if query.text and connection.scalar(select(_ROW.id).where(*named).limit(1)):  # by index, wherever they are
+            last, wanted = None, [*named, *wanted[1:]]
+        else:
+            edge = select(_ROW.created_at, _ROW.id).where(*scope).order_by(*LATEST_FIRST).offset(_STRETCH).limit(1)
+            last = connection.execute(edge).first()
+            wanted += [place >= tuple_(literal(last[0]), literal(last[1]))] if last else []
+        rows = connection.execute(
+            select(conversations).where(*scope, *wanted).order_by(*LATEST_FIRST).limit(_PAGE)
+        ).all()
         stop = rows[-1] if len(rows) == _PAGE else last
-        if query.text and not query.after:  # by index, wherever they are
-            rows = [*connection.execute(matching.where(named, *wanted[1:])), *rows]
         found = [_summary(connection, row) for row in rows]
     return Page(conversations=found, next=f"{stop.created_at.isoformat()} {stop.id}" if stop else None)
 
@@ -78,8 +82,12 @@ def _conditions(query: Search, *, sqlite: bool) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = []
     if query.text:
         like = events.c.body.like if sqlite else events.c.body.ilike  # SQLite's own ignores case, with no copy
-        spelt = re.sub("[%_/]", r"/\g<0>", json.dumps(query.text, ensure_ascii=False)[1:-1])
-        said = exists().where(events.c.conversation == _ROW.id, like(f'%"content":%{spelt}%', escape="/"))
+        spelt = json.dumps(query.text, ensure_ascii=False)[1:-1]
+        quick = like(f"%{re.sub('[%_/]', lambda match: f'/{match[0]}', spelt)}%", escape="/")
+        exact = events.c.body.regexp_match(
+            rf'(?i)"(content|text)":"([^"\\]|\\.)*{re.escape(spelt)}'
+        )  # and not in a key
+        said = exists().where(events.c.conversation == _ROW.id, quick, exact)
         found.append(or_(_ROW.id.icontains(query.text, autoescape=True), said))
     if query.source:
         found.append(_ROW.imported == (query.source == "imported"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from oncue.core.trail import ACCEPTED, REFUSED, Fate, Suggestion
-from oncue.storage.database import Database
+from oncue.storage.database import Database, stamp
 from oncue.storage.tables import conversations, suggestions
 
 _ROW = suggestions.c
@@ -35,17 +35,21 @@ class Trial(NamedTuple):
     policy: str
     tool: str | None
     fate: Fate | None
+    lead: int | None
 
 
 class Suggestions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def waiting(self, status: str, owner: str | None, limit: int) -> list[Waiting]:
+    def waiting(self, status: str, owner: str | None, limit: int, before: datetime | None = None) -> list[Waiting]:
         query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(
             _ROW.status == status, _ROW.shadow.is_(False)
         )
         query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
+        query = query.where(_ROW.created_at <= before) if before else query  # one commit's rows share a time
+        if status == "ready":
+            query = query.where(_ROW.expires_at.is_(None) | (_ROW.expires_at > stamp()))
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(_ROW.created_at.desc()).limit(limit)).all()
         return [Waiting(id, at, Suggestion.model_validate_json(body)) for id, at, body in rows]
@@ -65,14 +69,19 @@ class Suggestions:
         row = conversations.c
         began = select(row.id, row.policy).where(row.created_at >= since, row.learn, row.policy.is_not(None))
         latest = began.order_by(row.created_at.desc()).limit(LATEST).subquery()
-        query = select(latest, _ROW.tool, _ROW.fate).outerjoin(
+        query = select(latest, _ROW.tool, _ROW.fate, _ROW.lead).outerjoin(
             suggestions, (_ROW.conversation == latest.c.id) & ~_ROW.shadow
         )
         with self._database.reading() as connection:
             return [Trial(*found) for found in connection.execute(query)]
 
-    def any_reaction(self, since: datetime) -> bool:
-        answered = _ROW.created_at >= since, _ROW.fate.in_([*ACCEPTED, *REFUSED]), ~_ROW.shadow, conversations.c.learn
+    def any_traffic(self, since: datetime) -> bool:
+        answered = (
+            _ROW.created_at >= since,
+            _ROW.fate.in_([*ACCEPTED, *REFUSED, "automatic", "missed"]),
+            ~_ROW.shadow,
+            conversations.c.learn,
+        )
         with self._database.reading() as connection:
             return (
                 connection.execute(select(_ROW.number).join(conversations).where(*answered).limit(1)).first()

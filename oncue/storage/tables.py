@@ -32,6 +32,7 @@ conversations = Table(
     Column("owner", String(200)),
     Column("policy", Text),  # that made its first decision; null in shadow mode
     Index("ix_conversations_customer", "customer"),
+    Index("ix_conversations_owner", "owner", "created_at"),
 )
 
 # The primary key is what keeps two writers from both appending to the same state.
@@ -122,6 +123,7 @@ suggestions = Table(
     Column("shadow", Boolean, nullable=False),
     Column("lead", Integer),
     Column("seconds", Double),
+    Column("expires_at", DateTime),
     Column("body", Text, nullable=False),
     Index("ix_suggestions_waiting", "status", "shadow", "created_at"),
 )

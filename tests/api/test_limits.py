@@ -80,7 +80,26 @@ def test_search_goes_on_where_it_stopped_and_takes_wildcards_as_text(start, monk
     assert (
         find(text='100% "SURE') == ["n39", "n26", "n13", "n0"] and find(text="k3") == ["n3"] and find(text="role") == []
     )
+    assert find(text="trust") == [] and desk.with_key("widget", "chat").get("/v1/conversations").json()["next"] is None
     assert find() == [f"n{number}" for number in reversed(range(40))]
+
+
+def test_the_inbox_pages_and_leaves_out_what_has_expired(start):
+    desk = start(rules={"verify": {"expires_seconds": 0.001}})
+    for number in range(110):
+        desk.post(
+            f"/v1/conversations/n{number}/messages",
+            json={"messages": [ask("refund", order="1") if number < 55 else ask("verify")]},
+        )
+    first = desk.get("/v1/inbox").json()
+    cards = first["ready"] + desk.get("/v1/inbox", params={"before": first["older"]}).json()["ready"]
+    assert {card["conversation"] for card in cards} == {f"n{number}" for number in range(55)}
+
+
+def test_images_and_context_count_towards_a_conversations_size(start, monkeypatch):
+    monkeypatch.setattr(turns, "MOST_CHARACTERS", 1500)
+    (desk := start()).say(user([{"type": "image_url", "image_url": {"url": "x" * 1000}}]), context={"a": "x" * 1000})
+    assert desk.post(f"{PATH}/messages", json={"messages": [user("hi")]}).status_code == 413
 
 
 def test_a_planted_instruction_runs_no_write_and_changes_no_bound_argument(start, crm):

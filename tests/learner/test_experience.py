@@ -150,7 +150,7 @@ def test_credit_is_normalised_among_comparable_suggestions():
         0.5,
     )
     verdict, pair = 0.5 * 0.866, 0.707
-    expected = [pair + verdict, verdict - pair, -verdict, -verdict, 0.15 * pair, -0.15 * pair, 0]
+    expected = [verdict + 0.3 * pair, verdict - 0.3 * pair, -verdict, -verdict, 0.15 * pair, -0.15 * pair, 0]
     assert [one[0] for one in found.values()] == pytest.approx(expected, abs=0.001)
     assert [importance(made(propensity=chance, confidence=0.4)) for chance in (1, 0.5, 0.02)] == [1, 2, 5]
 
@@ -169,6 +169,8 @@ def test_a_run_of_rejections_mutes_a_tool_until_it_is_called_again():
     assert [unwanted_tools(past + refusals(count)) for count in (6, 7)] == [set(), {"refund"}]
     assert not unwanted_tools(past + refusals(50) + [call] * 4)
     assert not unwanted_tools(refusals(9, cause="too_early")) and not unwanted_tools(refusals(1) * 9)
+    assert not unwanted_tools([one for undo in refusals(9) for one in (undo, ("x", [made(fate="automatic", by=None)]))])
+    assert not unwanted_tools(refusals(9, propensity=0.02))
     team = [("x", [made("other", by="bo"), made("other", by="cy")])]
     assert not unwanted_tools(team + refusals(9)) and unwanted_tools(team + refusals(6) + refusals(1, "bo"))
 
@@ -183,3 +185,8 @@ def test_the_gate_needs_a_clear_gain_and_no_tool_worse():
 
     assert passes((80, 60), (60, 60)) and not passes((61, 60), (60, 60)) and not passes((60, 60), (60, 60))
     assert not passes((100, 50), (60, 60))
+    rare = np.tile(np.eye(10)[:, None, :, None], (10, 2, 1, 3))  # ten tools, each with too few calls to judge alone
+    muted = np.zeros((100, 2, 1, 3))
+    new, old = np.concatenate([rare * [1, 1, 0.7], muted], 2), np.concatenate([rare, muted + np.array([3, 0, 0])], 2)
+    found = gate.compare("abcdefghijk", new, old)
+    assert found.figures["bound"] > 0 and not found.passed

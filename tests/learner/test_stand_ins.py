@@ -16,6 +16,7 @@ from oncue.learner.stand_ins import StandIns
         ("mobile 06 12 34 56 78", "mobile <phone 1>"),
         ("call 555-0134", "call <phone 1>"),
         ("card 4111 1111 1111 1111 12/29, again 4111111111111111", "card <card 1> 12/29, again <card 1>"),
+        ("4111  1111\xa01111 \u2013 1111", "<card 1>"),
         ("amex 3782 822463 10005", "amex <card 1>"),
         (
             "order 70413 for $1,200.50 on 2027-03-04 or 04.03.2027",

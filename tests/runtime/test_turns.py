@@ -88,6 +88,15 @@ def test_a_message_that_was_not_stored_leaves_no_trace(runtime, stored, engine, 
     assert "lost" not in renderer.decode(engine.prompts[-1])
 
 
+def test_a_process_notices_that_its_conversation_was_erased_and_begun_again(runtime, stored, engine, renderer):
+    one, other = runtime(), runtime()
+    asyncio.run(one.post(ADMIN, "c", say("erased", at="2027-01-01")))
+    stored.log.erase(["c"])
+    asyncio.run(other.post(ADMIN, "c", say("anew", at="2027-01-01")))
+    asyncio.run(one.post(ADMIN, "c", say("more")))
+    assert texts(stored) == ["anew", "more"] and "erased" not in renderer.decode(engine.prompts[-1])
+
+
 def test_learn_false_holds_for_good(runtime, stored):
     conversations = runtime()
     for turn in (say("a"), say("b", learn=False), say("c")):

@@ -4,10 +4,10 @@ secret: oncue
 
 # oncue.yaml. The chart adds state, database and vllm.urls.
 settings:
-  tools: [{inferred: /data/state/inferred-tools.json}]
+  tools: [{file: tools.json}]
   model: {name: HuggingFaceTB/SmolLM2-135M-Instruct}
   serve: {log_format: json}
-files: {}  # by name, beside oncue.yaml: for example tools.json
+files: {}  # by name, beside oncue.yaml. Give your catalog with --set-file 'files.tools\.json=tools.json'
 
 api:
   replicas: 2

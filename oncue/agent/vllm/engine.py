@@ -60,6 +60,7 @@ class VllmEngine:
 
     def close(self) -> None:
         """The pool unloads the adapter, once no process can need it."""
+        self._pool.release(self._version)
 
     def _logits(self, choice: Any) -> Floats:
         found = choice["logprobs"]["top_logprobs"][0]

@@ -44,6 +44,9 @@ class Pool:
         if fatal := [error for error in errors if not isinstance(error, Down) or len(errors) == len(self.replicas)]:
             raise fatal[0]
 
+    def release(self, version: str) -> None:
+        self._proofs.pop(version, None)
+
     async def complete(self, version: str, conversation: str, prompt: list[int], **options: Any) -> Any:
         """On the conversation's own replica, for its prefix cache; failing that, on its next choice."""
         name = self._prefix + version
@@ -84,8 +87,8 @@ class Pool:
                 except Unavailable as error:
                     if name not in await replica.models():  # else another process was quicker
                         raise Unavailable(f"The adapter {version} was not loaded. {error}") from None
-            if name not in replica.ready:
-                await self._proofs[version](replica, name)
+            if name not in replica.ready and (proof := self._proofs.get(version)):
+                await proof(replica, name)
                 replica.ready.add(name)
 
     async def _reconcile(self, replica: Replica, wanted: Collection[str]) -> None:

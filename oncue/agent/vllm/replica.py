@@ -36,11 +36,14 @@ class Replica:
         self._client = AsyncOpenAI(base_url=f"{self.url}/v1", api_key=key or "none", max_retries=0)
         self.up, self.limit, self.busy = True, float(min(16, most)), 0
         self.ready: set[str] = set()  # adapters that are loaded, warm and proven here
+        self.context = 2**30  # tokens, once it has said
         self._room = asyncio.Event()
 
     async def complete(self, model: str, prompt: list[int], seconds: float = _REQUEST_SECONDS, **options: Any) -> Any:
         """The one choice of a completion."""
-        body = {"model": model, "prompt": prompt, **options}
+        if (room := self.context - len(prompt)) < 1 < options.get("max_tokens", 1):
+            return {"token_ids": []}  # a value with no room is cut, like any other that is too long
+        body = {"model": model, "prompt": prompt, **options, "max_tokens": min(options.get("max_tokens", 1), room)}
         async with self._place():
             with self._translated(model):
                 # Not `completions.create`, which spends longer checking a list of token ids than vLLM does reading it.
@@ -57,6 +60,7 @@ class Replica:
             listed = {card.id: card for card in (await self._client.models.list(timeout=_CHECK_SECONDS)).data}
         self._mark(up=True)
         self.ready &= listed.keys()
+        self.context = next(filter(None, (getattr(card, "max_model_len", 0) for card in listed.values())), self.context)
         if self.busy and any(map(float, _WAITING.findall(await self.page("/metrics")))):
             self._set_limit(0.8 * self.limit)
         return listed

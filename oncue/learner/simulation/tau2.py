@@ -27,7 +27,9 @@ class Tau2World(World):
             with suppress(ToolError):  # as the benchmark's own evaluator does
                 _use(right, action.requestor, action.name, action.arguments)
         same = (state.get_db_hash(), state.get_user_db_hash()) == (right.get_db_hash(), right.get_user_db_hash())
-        held = all(state.run_env_assertion(one, raise_assertion_error=False) for one in criteria.env_assertions or [])
+        held = False
+        with suppress(ValueError):  # an assertion raises this if what it looks for was never made
+            held = all(state.run_env_assertion(one, False) for one in criteria.env_assertions or [])
         return (same or "DB" not in criteria.reward_basis) and (held or "ENV_ASSERTION" not in criteria.reward_basis)
 
     def _start(self) -> Any:
@@ -40,6 +42,9 @@ class Tau2World(World):
 class Tau2(Environment):
     def __init__(self, domain: str) -> None:
         try:
+            from loguru import logger
+
+            logger.disable("tau2")  # it would print every call
             from tau2.registry import registry
         except ImportError as error:
             raise Unavailable(f"τ²-bench is not installed ({error}). See docs/simulation.md.") from None

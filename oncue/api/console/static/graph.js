@@ -1,7 +1,7 @@
 // The action state graph: where each argument came from, and what each action lacks. dagre places the nodes.
 
 import { badge, empty, fill, h, percent, words } from "./dom.js";
-import { argumentList, reportWhenSeen, verdicts } from "./verdicts.js";
+import { argumentList, holdBack, reportWhenSeen, verdicts } from "./verdicts.js";
 
 const ACTIONS = 5;
 const ORIGINS = { model: "Worked out by the model", edit: "Edited by a person", context: "From the trusted context", default: "The tool's default" };
@@ -79,4 +79,5 @@ export function drawGraph(pane, state, signal) {
     lines.append(svg("path", { d, class: edge.missing ? "missing" : "" }), svg("text", { x: x1 + 8, y: from.y - 6 }, edge.label.slice(0, 16)));
   }
   canvas.prepend(lines);
+  holdBack(canvas);
 }

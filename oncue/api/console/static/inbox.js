@@ -1,13 +1,10 @@
-// Actions that wait for a person, kept live. Cards stay where they are, so that none slides under a click.
+// Actions that wait for a person, kept live.
 
 import { follow, get, session } from "./api.js";
 import { badge, empty, fill, h, heading, link, percent, when, words } from "./dom.js";
-import { argumentList, reportWhenSeen, verdicts } from "./verdicts.js";
-
-const CHANGED_MILLISECONDS = 800;
+import { argumentList, holdBack, reportWhenSeen, verdicts } from "./verdicts.js";
 
 function build(card, changed, signal) {
-  const buttons = verdicts(card.conversation, card.action, card);
   const node = h(
     `article.panel.card.${card.status}`,
     { "aria-label": `${words(card.tool)}, ${card.status}` },
@@ -15,12 +12,8 @@ function build(card, changed, signal) {
     card.said && h("blockquote", {}, card.said),
     argumentList(card.arguments),
     h("small", {}, card.status === "ready" && `${percent(card.confidence)} likely · `, card.propensity < 1 && "shown as a trial · ", when(card.created_at), " · ", session.me.overview ? link(card.conversation) : card.conversation),
-    buttons,
+    verdicts(card.conversation, card.action, card),
   );
-  if (changed && buttons) {
-    buttons.inert = true; // nobody should approve arguments that they have had no time to read
-    setTimeout(() => (buttons.inert = false), CHANGED_MILLISECONDS);
-  }
   if (card.status === "ready" && !card.audience) reportWhenSeen(node, card.conversation, card.action, signal);
   return node;
 }
@@ -47,16 +40,23 @@ function section(title, signal) {
   return { whole, update };
 }
 
-export async function inbox(view, signal) {
+export async function inbox(view, signal, before) {
+  const query = before ? `?${new URLSearchParams({ before })}` : "";
+  const older = h(".row.more");
+  let places = [];
   const [unknown, ready] = [section("Outcomes to settle", signal), section("Ready to run", signal)];
   const nothing = empty("Nothing is waiting", "Actions appear here as soon as they are ready.");
   const update = (found) => {
     unknown.update(found.unknown);
     ready.update(found.ready);
     nothing.hidden = found.unknown.length + found.ready.length > 0;
+    fill(older, found.older && h("a", { href: `#/inbox/${encodeURIComponent(found.older)}` }, "Older actions"));
+    const now = [...view.querySelectorAll("article")].map((node) => [node, node.offsetLeft, node.offsetTop]);
+    now.filter((place, index) => places.length && place.some((part, n) => part !== places[index]?.[n])).forEach(([node]) => holdBack(node));
+    places = now;
   };
-  const first = await get("v1/inbox", signal);
-  fill(view, heading("Inbox", "The latest actions that wait for a person, in all conversations."), unknown.whole, ready.whole, nothing);
+  const first = await get(`v1/inbox${query}`, signal);
+  fill(view, heading("Inbox", "The latest actions that wait for a person, in all conversations."), unknown.whole, ready.whole, nothing, older);
   update(first);
-  follow("v1/inbox/events", signal, update);
+  follow(`v1/inbox/events${query}`, signal, update);
 }

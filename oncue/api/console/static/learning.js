@@ -72,7 +72,7 @@ export async function learning(view, signal) {
     const rollBack = () => confirm("Roll back", found.canary ? "The canary ends, and its conversations go back to the incumbent." : "Every conversation moves to the adapter before this one, at once.", "Roll back", "v1/adapters/rollback", { after: changes[0].id });
     const promote = ({ version }) => confirm("Promote", `${version} will serve every conversation, whatever the gate said.`, "Promote", `v1/adapters/${encodeURIComponent(version)}/promote`);
     redraw(top, [found.serving, found.fault, found.canary, changes[0]], () => [
-      heading("Learning", found.serving ? `Serving ${found.serving}.` : "No adapter serves yet.", can("admin") && [changes.length > 1 && button("", "Roll back", rollBack), button(session.me.demo ? "" : ".primary", "Start a run", () => call("POST", "v1/learning/runs").then(() => ((chosen = null), refresh())))]),
+      heading("Learning", found.serving ? `Serving ${found.serving}.` : "No adapter serves yet.", can("admin") && [found.serving && button("", "Roll back", rollBack), button(session.me.demo ? "" : ".primary", "Start a run", () => call("POST", "v1/learning/runs").then(() => ((chosen = null), refresh())))]),
       found.fault && h("p.problem", {}, found.fault),
       found.canary && canary(found.canary),
     ]);
@@ -80,7 +80,7 @@ export async function learning(view, signal) {
     redraw(lists, [runs.map(({ id, status }) => [id, status]), adapters, changes], () => [
       runs.length > 1 && h("section.panel", {}, h("h2", {}, "Runs"), table(["Run", "Began", "Ended as", "Why"], runs.map((one) => [button(".link", `Run ${one.id}`, () => ((chosen = one.id), draw(), latest.scrollIntoView())), one.started_at && when(one.started_at), badge(one.status), sentence(one.reason)]))),
       adapters.length > 0 && h("section.panel", {}, h("h2", {}, "Adapters"), table(["Version", "State", "Parent", "#Tool F1", "#Exact F1", "#"], adapters.slice(0, 30).map((one) => [one.version, badge(one.state), one.parent ?? "–", fixed(one.tool_f1, 3), fixed(one.exact_f1, 3), can("admin") && one.state !== "active" && button("", "Promote", () => promote(one))]))),
-      changes.length > 0 && h("section.panel", {}, h("h2", {}, "Changes"), table(["When", "Change", "Then serving", "Why"], changes.map((one) => [when(one.created_at), badge(one.kind), one.version, sentence(one.reason)]))),
+      changes.length > 0 && h("section.panel", {}, h("h2", {}, "Changes"), table(["When", "Change", "Then serving", "Why"], changes.map((one) => [when(one.created_at), badge(one.kind), one.version || "The prompted policy", sentence(one.reason)]))),
     ]);
   }
 

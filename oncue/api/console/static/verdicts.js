@@ -4,6 +4,7 @@ import { call, can, path, tools } from "./api.js";
 import { button, dialog, field, h, select, shown, words } from "./dom.js";
 
 const CAUSES = [["wrong_tool", "Wrong tool: it is not wanted here"], ["too_early", "Too early: it may come back"], ["wrong_arguments", "Wrong arguments"]];
+const HOLD_MILLISECONDS = 700;
 const SEEN_MILLISECONDS = 700;
 
 /** A control for one parameter, and a function that reads it. One that nobody touched keeps its exact value. */
@@ -83,6 +84,15 @@ export function reportWhenSeen(node, conversation, id, signal) {
     if (seen || signal.aborted || !node.isConnected) clearInterval(timer), observer.disconnect();
   }, 200);
   observer.observe(node);
+}
+
+/** Nobody should approve arguments that they have had no time to read, as when a card changes or moves under the pointer. */
+export function holdBack(place) {
+  for (const node of place.querySelectorAll("article .primary")) {
+    node.inert = true;
+    clearTimeout(node.timer);
+    node.timer = setTimeout(() => (node.inert = false), HOLD_MILLISECONDS);
+  }
 }
 
 export function argumentList(values) {

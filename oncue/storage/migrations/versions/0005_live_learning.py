@@ -13,6 +13,7 @@ def upgrade() -> None:
     op.add_column("conversations", sa.Column("owner", sa.String(200)))
     op.add_column("conversations", sa.Column("policy", sa.Text))
     op.create_index("ix_conversations_customer", "conversations", ["customer"])
+    op.create_index("ix_conversations_owner", "conversations", ["owner", "created_at"])
     if op.get_bind().dialect.name == "sqlite":  # times are compared as text there, so all need the same form
         op.execute("UPDATE conversations SET created_at = created_at || '.000000' WHERE length(created_at) = 19")
     op.add_column("promotions", sa.Column("canary", sa.String(64)))
@@ -30,6 +31,7 @@ def upgrade() -> None:
         sa.Column("shadow", sa.Boolean, nullable=False),
         sa.Column("lead", sa.Integer),
         sa.Column("seconds", sa.Double),
+        sa.Column("expires_at", sa.DateTime),
         sa.Column("body", sa.Text, nullable=False),
         sa.Index("ix_suggestions_waiting", "status", "shadow", "created_at"),
     )

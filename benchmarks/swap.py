@@ -23,6 +23,7 @@ import httpx2
 import numpy as np
 from servers import KEY, server
 
+from oncue.agent.manifest import Manifest
 from oncue.demo.project import STARTER
 from oncue.runtime.serving import serving_alone
 
@@ -33,7 +34,7 @@ from tests.shop import TODAY, graph_of
 from tests.variants import publish_variant
 
 SWAPS, CLIENTS = 30, 3
-SCALES = (1, 0.4, 0.05)
+SCALES = (1, 0.5, 0.2)
 MESSAGES = [*LONG, REFUND]  # longer than a block of the prefix cache
 
 
@@ -42,8 +43,12 @@ def vector(decided, tools):
 
 
 async def expected(project, version):
+    """Its probabilities on the traffic's prompt, and its fingerprint."""
+    known = Manifest.load(STARTER).fingerprint
     async with serving_alone(project, version) as serving:
-        return vector((await serving.decide(graph_of(*MESSAGES), project.catalog)).record, project.catalog)
+        logits = (await serving.policy.engine.read("", known.tokens)).logits.tolist()
+        decided = (await serving.decide(graph_of(*MESSAGES), project.catalog)).record
+    return vector(decided, project.catalog), known.model_copy(update={"logits": logits})
 
 
 def traffic(http, name, stop):
@@ -63,8 +68,11 @@ def measure(folder, stack):
     for replica in replicas:
         stack.callback(replica.stop)
     project = open_project(folder)
-    versions = [publish_variant(project, STARTER, SCALES[number % 3]) for number in range(SWAPS + 1)]
-    references = np.array([asyncio.run(expected(project, version)) for version in versions[:3]])
+    references, prints = zip(
+        *(asyncio.run(expected(project, publish_variant(project, STARTER, s))) for s in SCALES), strict=True
+    )
+    references = np.array(references)
+    versions = [publish_variant(project, STARTER, SCALES[n % 3], fingerprint=prints[n % 3]) for n in range(SWAPS + 1)]
     project = open_project(folder, *(replica.url for replica in replicas if replica.wait() is not None))
     project.adapters.promote(versions[0])
     port, stop, seconds = stack.enter_context(server(project.config)), Event(), []

@@ -14,5 +14,5 @@ def publish_variant(project, source, scale=1.0, rename=str, **manifest):
     weights = load_file(source / "adapter_model.safetensors")
     changed = {rename(name): weight * (scale if "lora_B" in name else 1) for name, weight in weights.items()}
     save_file(changed, draft / "adapter_model.safetensors")
-    Manifest.load(source).model_copy(update=manifest).save(draft)
+    Manifest.load(source).model_copy(update=({} if scale == 1 else {"fingerprint": None}) | manifest).save(draft)
     return project.adapters.publish(draft)

@@ -17,6 +17,7 @@ class Fingerprint(BaseModel):
 
     tokens: list[int]
     logits: list[float]  # of the labels
+    base: list[float]  # and the base model's
 
 
 class Manifest(BaseModel):

@@ -47,8 +47,8 @@ def observe(network: Network, renderer: Renderer, readout: Readout, case: Case) 
 def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1) -> Calibration | None:
     """None if there are too few calls. `before` is the parent's recall on them.
 
-    The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So half of
-    the recall that was gained is given back.
+    The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So a third
+    of the recall that was gained is given back. The rest is a margin for the noise of a small split.
     """
     made = ((one.case, fact.tool) for one in observed for fact in one.case.facts if isinstance(fact, Call))
     calls = Counter(tool for case, tool in made if case.is_reference(tool))
@@ -66,7 +66,14 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float 
     swept, best = sweeps[weight], peaks[weight][1]
     recalls = [_recall(scores) for scores in swept]
     quieter = max(
-        [0, *(n for n, recall in enumerate(recalls[best:]) if (before + recalls[best]) / 2 <= recall < recalls[best])]
+        [
+            0,
+            *(
+                n
+                for n, recall in enumerate(recalls[best:])
+                if (before + 2 * recalls[best]) / 3 <= recall < recalls[best]
+            ),
+        ]
     )
     thresholds = _THRESHOLDS[quieter:] + _THRESHOLDS[-1:] * quieter
     own = {}

@@ -24,7 +24,7 @@ Counts = NDArray[np.float64]
 
 _BOUND = 10  # the percentile of the candidate's gain that must be above 0
 _TOOL_BOUND = 97.5  # and of each tool's, that must not be below it. Many tools are tested, so this is stricter
-_SLACK = 0.01
+_SLACK, _TOOL_SLACK = 0.01, 0.02  # of F1. With none, four unlucky conversations in a row would count as a loss
 _ENOUGH_CALLS = 20
 _LEAST_PRECISION = 0.1
 _RUNS_OF_A_TASK = 2
@@ -77,7 +77,7 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
     worse = [
         t
         for t, best, calls in zip(tools, best_cases, ours[0, 0, :, 1], strict=True)
-        if calls >= _ENOUGH_CALLS and best < 0
+        if calls >= _ENOUGH_CALLS and best < -_TOOL_SLACK
     ]
     wanted = ours[0, 0, :, 1] > 0  # dropping a tool that nobody wants is an easy gain, and must not hide a loss
     if np.percentile(_f1(ours[:, 0, wanted].sum(1)) - _f1(theirs[:, 0, wanted].sum(1)), 100 - _BOUND) < -_SLACK:

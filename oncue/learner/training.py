@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from oncue.agent.embedded.network import Network, load_network
+from oncue.agent.embedded.network import load_network
 from oncue.agent.manifest import Fingerprint, Manifest
 from oncue.agent.prompt import Renderer, words
 from oncue.agent.timing import Calibration
@@ -166,18 +166,24 @@ def finish(
         catalog_hash=plan.catalog,
         format=renderer.format,
         calibration=calibration.model_copy(update={"muted": plan.unwanted}),
-        fingerprint=fingerprint(student.network, renderer),
+        fingerprint=fingerprint(student, renderer),
         parent=plan.parent,
         provenance=provenance,
     ).save(draft)
     return draft
 
 
-@torch.inference_mode()
-def fingerprint(network: Network, renderer: Renderer) -> Fingerprint:
+@torch.no_grad()
+def fingerprint(student: Student, renderer: Renderer) -> Fingerprint:
     request = Speech(role="user", text=f"Hello, please {' '.join(words(next(iter(renderer.format.tools))))} for me.")
     (page,) = Lesson(renderer, Case([request])).examples
-    return Fingerprint(tokens=page.tokens, logits=logits_at_probes(network, renderer, page)[-1].tolist())
+
+    def answer() -> list[float]:
+        return [round(value, 3) for value in logits_at_probes(student.network, renderer, page)[-1].tolist()]
+
+    with student.adapter.disable_adapter():
+        base = answer()
+    return Fingerprint(tokens=page.tokens, logits=answer(), base=base)
 
 
 @contextmanager

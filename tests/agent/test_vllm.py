@@ -56,7 +56,9 @@ def open_project(folder, *urls):
     (folder / "oncue.yaml").write_text(
         yaml.safe_dump({"tools": [{"file": "tools.json"}], "learn": {"rank": 8}, **remote})
     )
-    return Project(folder / "oncue.yaml")
+    project = Project(folder / "oncue.yaml")
+    assert project.catalog  # it cannot be read for the first time inside an event loop
+    return project
 
 
 @pytest.fixture
@@ -145,7 +147,7 @@ def test_weights_that_match_nothing_are_not_promoted(remote):
     remote.adapters.promote(good := publish_variant(remote, STARTER))
     misnamed = publish_variant(remote, STARTER, rename=lambda name: name.replace("layers", "blocks"))
     with open_desk(remote.home, policy=lambda: None) as desk:
-        assert desk.post(f"/v1/adapters/{misnamed}/promote").status_code in (422, 503)
+        assert desk.post(f"/v1/adapters/{misnamed}/promote").status_code == 422
         assert decide(desk, "c", REFUND)[0] == good == remote.adapters.active()
 
 
@@ -155,7 +157,7 @@ def test_rollouts_and_the_proof_agree_with_the_learner(remote):
     student, curriculum = enrol(
         remote, Course(plan, [Case(graph_of(*conversation(n)["messages"]).facts) for n in range(4)])
     )
-    learned = fingerprint(student.network, curriculum.renderer)
+    learned = fingerprint(student, curriculum.renderer)
 
     async def roll_out():
         async with student_engine(remote, student) as engine:

@@ -1,8 +1,8 @@
 """One adapter on a pool: a decision is one token's log-probabilities, and each argument a constrained completion."""
 
 import asyncio
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache, partial
 from random import Random
 from typing import Any
 
@@ -19,41 +19,39 @@ from oncue.core.errors import Damaged, Unavailable
 
 # Said outright, since a model's own files would otherwise supply them.
 _PLAIN = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
+_DECIDING = _PLAIN | {"max_tokens": 1, "temperature": 0, "logprobs": 1, "return_tokens_as_token_ids": True}
+_SCORED = 128  # the most tokens that vLLM 0.32 scores in one request
 _NEAR = 0.5  # of the way from the learner's answer to the base model's
+_ROUNDING = 0.15  # nats, in bfloat16
 
 
 class VllmEngine:
     def __init__(self, pool: Pool, version: str, labels: Sequence[int], tokenizer: Tokenizer) -> None:
         self._pool, self._version, self._labels, self._tokenizer = pool, version, list(labels), tokenizer
-        asked = {"logprobs": 1, "logprob_token_ids": self._labels, "return_tokens_as_token_ids": True}
-        self._deciding: dict[str, Any] = _PLAIN | asked | {"max_tokens": 1, "temperature": 0}
 
-    async def install(self, fingerprint: Fingerprint | None, *, proven: bool = True) -> None:
+    async def install(self, fingerprint: Fingerprint | None) -> None:
         """vLLM skips weights whose names it does not know, and would then serve the base model without a word."""
 
         async def prove(replica: Replica, name: str) -> None:
             tokens = fingerprint.tokens if fingerprint else self._labels[:16]
-            base = next(id for id, card in (await replica.models()).items() if not getattr(card, "parent", None))
-            asking = (replica.complete(model, tokens, PATIENT_SECONDS, **self._deciding) for model in (name, base))
-            ours, theirs = map(self._logits, await asyncio.gather(*asking))
-            expected = np.array(fingerprint.logits, np.float32) if fingerprint else ours
-            if not np.std(ours - expected) < _NEAR * np.std(theirs - expected):
-                like = (
-                    "as the base model does" if np.std(ours - theirs) < np.std(ours - expected) + 1e-6 else "otherwise"
-                )
-                raise Damaged(f"On vLLM, the adapter {self._version} answers {like}, not as it did in the learner.")
+            found = await self._logits(partial(replica.complete, name, tokens, PATIENT_SECONDS))
+            if fingerprint:
+                ours, base = np.array(fingerprint.logits), np.array(fingerprint.base)
+                if np.std(found - ours) > max(_NEAR * np.std(base - ours), _ROUNDING):
+                    like = "as the base model does" if np.std(found - base) < np.std(found - ours) else "otherwise"
+                    raise Damaged(f"On vLLM, the adapter {self._version} answers {like}, not as it did in the learner.")
             await replica.complete(name, tokens, PATIENT_SECONDS, **_writing(ANY_LINE, None) | {"max_tokens": 2})
 
-        await self._pool.install(self._version, prove if proven else lambda *_: asyncio.sleep(0))
+        await self._pool.install(self._version, prove)
 
     async def read(
         self, conversation: str, tokens: Sequence[int], forms: Sequence[Form] = (), seed: int | None = None
     ) -> Reading:
         # First alone, so that the prompt is in the cache for the forms.
-        choice = await self._pool.complete(self._version, conversation, list(tokens), **self._deciding)
+        logits = await self._logits(partial(self._pool.complete, self._version, conversation, list(tokens)))
         rngs = [None if seed is None else Random(seed + number) for number in range(len(forms))]
         written = (self._write(conversation, tokens, *pair) for pair in zip(forms, rngs, strict=True))
-        return Reading(self._logits(choice), await asyncio.gather(*written))
+        return Reading(logits, await asyncio.gather(*written))
 
     def forget(self, conversation: str) -> None:
         """vLLM has no way to drop one prompt from its cache."""
@@ -62,10 +60,14 @@ class VllmEngine:
         """The pool unloads the adapter, once no process can need it."""
         self._pool.release(self._version)
 
-    def _logits(self, choice: Any) -> Floats:
-        found = choice["logprobs"]["top_logprobs"][0]
+    async def _logits(self, complete: Callable[..., Awaitable[Any]]) -> Floats:
+        parts = [self._labels[start : start + _SCORED] for start in range(0, len(self._labels), _SCORED)]
+        choices = await asyncio.gather(*(complete(**_DECIDING, logprob_token_ids=part) for part in parts))
+        found = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
         try:
-            return np.array([found[f"token_id:{label}"] for label in self._labels], np.float32)
+            return np.array(
+                [found[n][f"token_id:{label}"] for n, part in enumerate(parts) for label in part], np.float32
+            )
         except KeyError:
             raise Unavailable("vLLM ignored logprob_token_ids. It needs to be version 0.32 or later.") from None
 

@@ -29,7 +29,7 @@ async def student_engine(project: Project, student: Student) -> AsyncIterator[En
     try:
         async with aclosing(open_pool(project, settings.vllm)) as pool:
             remote = VllmEngine(pool, folder.name, student.labels, student.network.tokenizer.backend_tokenizer)
-            await remote.install(None, proven=False)  # the gate proves the last of these
+            await remote.install(None)  # the gate proves the last of these
             yield remote
     finally:
         shutil.rmtree(folder)

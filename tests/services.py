@@ -80,7 +80,7 @@ class Vllm:
         flags = (
             f"--host 127.0.0.1 --port {self.port} --enable-lora --max-loras {self._slots} --max-model-len 2560 "
             "--dtype bfloat16 --enforce-eager --structured-outputs-config.backend guidance --generation-config vllm "
-            "--enable-prompt-tokens-details"
+            "--enable-prompt-tokens-details --block-size 32"
         )
         with self._log.open("a") as log:
             environment = os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1"}

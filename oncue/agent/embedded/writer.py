@@ -82,7 +82,7 @@ class Writer:
         if valid and self._matcher.is_accepting():
             self.values.append(self._value)
             self._open_field()
-        elif not valid or len(self._value) == MAX_VALUE_TOKENS:
+        elif not valid or len(self._value) == min(MAX_VALUE_TOKENS, self._fields[len(self.values)].limit):
             self.values += [None] * (len(self._fields) - len(self.values))
 
     def _open_field(self) -> None:

@@ -10,17 +10,17 @@ import numpy as np
 from llguidance import LLMatcher
 from tokenizers import Tokenizer
 
-from oncue.agent.engine import ANY_LINE, MAX_VALUE_TOKENS, Form, Reading
+from oncue.agent.engine import ANY_LINE, Form, Reading
 from oncue.agent.manifest import Fingerprint
 from oncue.agent.readout import Floats
 from oncue.agent.vllm.pool import Pool
-from oncue.agent.vllm.replica import PATIENT_SECONDS, Replica
+from oncue.agent.vllm.replica import PATIENT_SECONDS, Refused, Replica
 from oncue.core.errors import Damaged, Unavailable
 
 # Said outright, since a model's own files would otherwise supply them.
 _PLAIN = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
 _DECIDING = _PLAIN | {"max_tokens": 1, "temperature": 0, "logprobs": 1, "return_tokens_as_token_ids": True}
-_SCORED = 128  # the most tokens that vLLM 0.32 scores in one request
+_SCORED_BY_OLDER = 128  # tokens in one request. vLLM 0.32 then needs two for a decision
 _NEAR = 0.5  # of the way from the learner's answer to the base model's
 _ROUNDING = 0.15  # nats, in bfloat16
 
@@ -28,19 +28,25 @@ _ROUNDING = 0.15  # nats, in bfloat16
 class VllmEngine:
     def __init__(self, pool: Pool, version: str, labels: Sequence[int], tokenizer: Tokenizer) -> None:
         self._pool, self._version, self._labels, self._tokenizer = pool, version, list(labels), tokenizer
+        self._scored = len(labels)
 
     async def install(self, fingerprint: Fingerprint | None) -> None:
         """vLLM skips weights whose names it does not know, and would then serve the base model without a word."""
 
         async def prove(replica: Replica, name: str) -> None:
             tokens = fingerprint.tokens if fingerprint else self._labels[:16]
-            found = await self._logits(partial(replica.complete, name, tokens, PATIENT_SECONDS))
+            complete = partial(replica.complete, name, tokens, PATIENT_SECONDS)
+            try:
+                found = await self._logits(complete)
+            except Refused:
+                self._scored = _SCORED_BY_OLDER
+                found = await self._logits(complete)
             if fingerprint:
                 ours, base = np.array(fingerprint.logits), np.array(fingerprint.base)
                 if np.std(found - ours) > max(_NEAR * np.std(base - ours), _ROUNDING):
                     like = "as the base model does" if np.std(found - base) < np.std(found - ours) else "otherwise"
                     raise Damaged(f"On vLLM, the adapter {self._version} answers {like}, not as it did in the learner.")
-            await replica.complete(name, tokens, PATIENT_SECONDS, **_writing(ANY_LINE, None) | {"max_tokens": 2})
+            await replica.complete(name, tokens, PATIENT_SECONDS, **_writing(ANY_LINE, 2, None))
 
         await self._pool.install(self._version, prove)
 
@@ -61,7 +67,7 @@ class VllmEngine:
         self._pool.release(self._version)
 
     async def _logits(self, complete: Callable[..., Awaitable[Any]]) -> Floats:
-        parts = [self._labels[start : start + _SCORED] for start in range(0, len(self._labels), _SCORED)]
+        parts = [self._labels[start : start + self._scored] for start in range(0, len(self._labels), self._scored)]
         choices = await asyncio.gather(*(complete(**_DECIDING, logprob_token_ids=part) for part in parts))
         found = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
         try:
@@ -78,7 +84,9 @@ class VllmEngine:
         values: list[list[int] | None] = []
         for field in form.fields:
             prompt += field.key
-            choice = await self._pool.complete(self._version, conversation, prompt, **_writing(field.grammar, rng))
+            choice = await self._pool.complete(
+                self._version, conversation, prompt, **_writing(field.grammar, field.limit, rng)
+            )
             if not self._tokenizer.decode(value := choice["token_ids"], skip_special_tokens=False).endswith("\n"):
                 break
             prompt += value
@@ -86,10 +94,10 @@ class VllmEngine:
         return values + [None] * (len(form.fields) - len(values))
 
 
-def _writing(grammar: str, rng: Random | None) -> dict[str, Any]:
+def _writing(grammar: str, limit: int, rng: Random | None) -> dict[str, Any]:
     """Every value ends at its line break. Stopping there saves the step in which the model says that it is done."""
     sampling = {"temperature": 1, "seed": rng.getrandbits(31)} if rng else {"temperature": 0}
-    line = {"structured_outputs": {"grammar": _compilable(grammar)}, "stop": "\n", "max_tokens": MAX_VALUE_TOKENS}
+    line = {"structured_outputs": {"grammar": _compilable(grammar)}, "stop": "\n", "max_tokens": limit}
     return _PLAIN | sampling | line | {"return_token_ids": True}
 
 

@@ -25,6 +25,10 @@ class Down(Unavailable):
     """Another replica may do better."""
 
 
+class Refused(Unavailable):
+    """No replica would take this request."""
+
+
 class Unloaded(Down):
     """It does not know the adapter, as after a restart."""
 
@@ -118,4 +122,4 @@ class Replica:
                 raise Unloaded(said) from None
             if status in (429, 503):
                 self._set_limit(self.limit / 2)
-            raise (Down if status == 429 or status >= 500 else Unavailable)(f"{said} Run `oncue doctor`.") from None
+            raise (Down if status == 429 or status >= 500 else Refused)(f"{said} Run `oncue doctor`.") from None

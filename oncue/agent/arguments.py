@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from oncue.agent.decision import Candidate
-from oncue.agent.engine import MAX_VALUE_TOKENS, Field, Form
+from oncue.agent.engine import Field, Form
 from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import ground
 from oncue.agent.prompt import Renderer
-from oncue.agent.slots import Blank, Slot
+from oncue.agent.slots import Blank
 from oncue.core.facts import Call
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
@@ -19,14 +19,8 @@ def form(tool: str, renderer: Renderer, evidence: Evidence, likely: Sequence[Arg
     for slot in renderer.slots[tool]:
         values = [*[arguments[slot.name] for arguments in likely if slot.name in arguments][:1], slot.blank]
         guesses = [renderer.value(slot, value, evidence) for value in values] + renderer.usual_values(slot)
-        fields.append(Field(renderer.key(slot), slot.grammar, guesses, slot.habit.words, _limit(slot)))
+        fields.append(Field(renderer.key(slot), slot.grammar, guesses, slot.habit.words))
     return Form(renderer.header(tool), fields)
-
-
-def _limit(slot: Slot) -> int:
-    """Now and then a model repeats itself without end. Where values are short copies, that is cut off sooner."""
-    copied = slot.kind == "text" and not slot.habit.composed
-    return min(MAX_VALUE_TOKENS, 96 + 8 * slot.habit.words) if copied else MAX_VALUE_TOKENS
 
 
 def earlier_arguments(tool: str, renderer: Renderer, graph: Graph) -> list[Arguments]:

@@ -16,7 +16,6 @@ class Field:
     grammar: str
     guesses: Sequence[list[int]]  # likely values, best first. Guesses change the speed, never the answer
     words: int  # the usual length of a copied value
-    limit: int = MAX_VALUE_TOKENS
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from oncue.api import completions, console, conversations, learning, operations, review
 from oncue.api.door import Door, Keyring
+from oncue.api.express import Express
 from oncue.api.mcp import mcp_server
 from oncue.api.problems import MEDIA_TYPE, Problem, handle_errors
 from oncue.runtime.assembly import Runtime
@@ -40,6 +41,7 @@ def create_app(
         "responses": {"4XX": failure, "5XX": failure},
     }
     app = FastAPI(**about, lifespan=lifespan, redoc_url=None, telemetry=telemetry)
+    app.add_middleware(Express, conversations=runtime.conversations)
     app.add_middleware(Door, keyring=keyring, settings=runtime.project.settings.serve)
     handle_errors(app)
     app.include_router(conversations.routes(runtime, keyring))

@@ -7,7 +7,6 @@ from functools import cache
 from prometheus_client import Gauge, Histogram
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,6 +23,7 @@ _STREAMS = 2000
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
 _PROBES = {"/healthz", "/readyz", "/metrics"}  # an overloaded server must still be seen to be alive
 _OVERLOADED = "The server is overloaded. Try again."
+_TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer messages at a time."
 _SOON = {"Retry-After": "1"}
 
 _SECONDS = cache(Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"]).labels)
@@ -48,7 +48,7 @@ class Door:
     """A path needs a key unless it is listed as open, so a new route is closed by default."""
 
     def __init__(self, app: ASGIApp, keyring: Keyring, settings: ServeSettings) -> None:
-        self._app, self._keyring, self._settings = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), keyring, settings
+        self._app, self._keyring, self._settings = app, keyring, settings
         self._requests = self._bytes = self._streams = 0
         self._paid_until: dict[str, float] = {}  # by key: each request moves it on, and it may run a little ahead
         _IN_HAND.set_function(lambda: self._requests)
@@ -72,16 +72,15 @@ class Door:
             nonlocal came
             more = len((message := await receive()).get("body", b""))
             came, self._bytes = came + more, self._bytes + more
+            if came > MAX_BODY_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
             if more and self._bytes > _BODIES_BYTES:
                 raise HTTPException(503, _OVERLOADED, _SOON)
             return message
 
         full = self._streams >= _STREAMS if stream else self._requests >= self._settings.concurrent_requests
         if size > MAX_BODY_BYTES:
-            refusal = problem(
-                request, 413, f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer messages at a time."
-            )
-            return await refusal(scope, receive, timed)
+            return await problem(request, 413, _TOO_LARGE)(scope, receive, timed)
         if (full or self._bytes + size > _BODIES_BYTES) and (size or path not in _PROBES):
             return await problem(request, 503, _OVERLOADED, _SOON)(scope, receive, timed)
         self._count(1, size, stream)

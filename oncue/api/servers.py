@@ -1,6 +1,7 @@
 """Running a runtime behind a port, or behind standard input and output, until a signal comes."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -36,6 +37,9 @@ class HttpServer(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._runtime.start()  # here, since uvicorn would turn a mistake in the settings into a traceback
+        gc.collect()
+        # Conversations in memory are many objects with no cycles. Looking through them all would stall every turn.
+        gc.set_threshold(5000, 5, 200)
         await super().startup(sockets)
         self._started()
 

@@ -62,5 +62,5 @@ def erase(
         project, [*(conversations or []), *(project.log.of_customer(customer) if customer else [])]
     )
     print(f"Erased {len(gone)} conversations. Adapters that learned from them: {', '.join(adapters) or 'none'}.")
-    if absent := sorted({*(conversations or [])} - {*gone}) or ([customer] if not gone else []):
+    if absent := sorted({*(conversations or [])} - {*gone}) or ([str(customer)] if not gone else []):
         raise NotFound(f"Nothing is stored for {', '.join(map(repr, absent))}.")

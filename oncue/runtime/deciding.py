@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
-from opentelemetry.trace import get_tracer
+from opentelemetry.trace import get_current_span, get_tracer
 from prometheus_client import Histogram
 
 from oncue.agent.decision import Candidate, Decision
@@ -23,7 +24,9 @@ from oncue.storage.switches import Switch
 from oncue.tools.toolbox import Toolbox
 
 DECISION_SECONDS = Histogram("oncue_decision_seconds", "Time to decide, arguments included.")
-_TRACER = get_tracer("oncue")
+_span = partial(
+    get_tracer("oncue").start_as_current_span, "decide", record_exception=False, set_status_on_exception=False
+)
 
 logger = logging.getLogger("oncue")
 
@@ -90,7 +93,7 @@ class Decider:
         seconds, experiments = self.settings.decision_seconds, graph.learn and not self.shadow
         exploration = Exploration(self.settings.exploration, self.guards.only_suggests) if experiments else None
         try:
-            with DECISION_SECONDS.time(), _TRACER.start_as_current_span("decide", record_exception=False):
+            with DECISION_SECONDS.time(), _span() if get_current_span().is_recording() else nullcontext():
                 async with asyncio.timeout(seconds):
                     return await self.serving.decide(graph, self.guards.tools, exploration)
         except Unavailable as error:

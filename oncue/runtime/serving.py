@@ -1,6 +1,7 @@
 """Which policy answers whom: the promoted adapter or a canary, followed without a restart, or else the prompted one."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import AsyncIterator
@@ -148,9 +149,13 @@ class Serving:
             if {rollout.version, rollout.canary} - {None, ""} <= self._held.keys():
                 self.fault = None
             ADAPTER_FAULT.set(bool(self.fault))
-            for old in [policy for policy in self._held.values() if policy not in (self.policy, self.canary)]:
-                await self._held.pop(old.version).retire()
-            return None if self.policy is before else self.policy
+            new = None if self.policy is before else self.policy
+            del before
+            for version in [name for name, policy in self._held.items() if policy not in (self.policy, self.canary)]:
+                await self._held.pop(version).retire()
+                if not self.pool:
+                    gc.collect()  # a model sits in reference cycles
+            return new
 
     async def reconcile(self) -> None:
         if self.pool and self._held:

@@ -97,7 +97,7 @@ def _copy(source: Connection, target: Connection, chosen: list[Table]) -> int:
     for table in chosen:
         numbered = table.autoincrement_column  # the target numbers those afresh, in the same order
         columns = [column for column in table.c if column is not numbered]
-        query = select(*columns).order_by(*[numbered] * (numbered is not None)).execution_options(yield_per=_ROWS)
+        query = select(*columns).order_by(numbered).execution_options(yield_per=_ROWS)
         for rows in source.execute(query).partitions():
             target.execute(insert(table), [row._asdict() for row in rows])
     return target.scalar(select(func.count()).select_from(tables.conversations)) or 0

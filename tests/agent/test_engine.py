@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 from oncue.agent.arguments import earlier_arguments, form
 from oncue.agent.embedded import writer
 from oncue.agent.embedded.engine import CACHE_BYTES, PASSES, TOKENS, EmbeddedEngine
-from oncue.agent.engine import Form
+from oncue.agent.engine import ANY_LINE, Field, Form
 from oncue.agent.prompt import Prompt
 from oncue.agent.slots import Blank
 from tests import shop
@@ -127,3 +127,12 @@ def test_the_engine_outlives_a_failed_pass(start):
     with pytest.raises(IndexError):
         read(engine, "c", [10**6])
     assert np.isfinite(read(engine, "c", [5]).logits).all()
+
+
+@pytest.mark.parametrize(("text", "whole"), [(" size" + "/medium" * 40, False), (" 1" + "0" * 20, True)])
+def test_a_value_that_repeats_without_end_is_cut(tiny_network, renderer, text, whole):
+    network, tokens = tiny_network(), renderer.encode(f"{text}\n")
+    lexicon = writer.Lexicon(network.tokenizer, size := network.model.config.vocab_size)
+    one = writer.Writer(Form([1], [Field([], ANY_LINE, [tokens], 1)]), [], lexicon)
+    one.verify(*one.draft(), torch.eye(size)[tokens])
+    assert one.values == [tokens if whole else None]

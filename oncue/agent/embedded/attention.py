@@ -49,29 +49,25 @@ def attend(
     spans: Sequence[Span],
     **_: Any,
 ) -> tuple[Tensor, None]:
-    outputs, first = [], 0
-    for span in spans:
-        count, slots = span.bias.shape
-        keys, values = key[0, :, first : first + count], value[0, :, first : first + count]
+    outputs, counts = [], [len(span.bias) for span in spans]
+    queries = query[0] if scaling == 1 else query[0] * scaling
+    pairs = torch.cat((key, value)).split_with_sizes(counts, 2)
+    for span, count, own, pair in zip(spans, counts, queries.split_with_sizes(counts, 1), pairs, strict=True):
         if span.cache is not None:
-            cache = span.cache[module.layer_idx]
-            torch.stack((keys, values), out=cache.narrow(2, span.offset, count))
-            keys, values = cache.unbind()
-        for start in range(0, count, _QUERY_BLOCK):
-            queries = query[0, :, first + start : first + min(start + _QUERY_BLOCK, count)] * scaling
-            if count <= _QUERY_BLOCK:
-                outputs.append(_mix(queries, keys, values, span.bias))
-            else:  # no token sees a later slot, so a long span can skip half of the products
-                seen = min(span.offset + start + _QUERY_BLOCK, slots)
-                outputs.append(
-                    _mix(queries, keys[:, :seen], values[:, :seen], span.bias[start : start + _QUERY_BLOCK, :seen])
-                )
-        first += count
+            (cache := span.cache[module.layer_idx]).narrow(2, span.offset, count).copy_(pair)
+            pair = cache
+        keys, values = pair.unbind()
+        if count <= _QUERY_BLOCK:
+            outputs.append(_mix(own, keys, values, span.bias))
+            continue
+        for start in range(0, count, _QUERY_BLOCK):  # no token sees a later slot, so half of the products are skipped
+            block, seen = slice(start, start + _QUERY_BLOCK), span.offset + start + _QUERY_BLOCK
+            outputs.append(_mix(own[:, block], keys[:, :seen], values[:, :seen], span.bias[block, :seen]))
     return torch.cat(outputs)[None], None
 
 
 def _mix(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     """Heads that share a key are stacked into one product."""
     (heads, _, width), (groups, seen, _) = queries.shape, keys.shape
-    scores = torch.bmm(queries.reshape(groups, -1, width), keys.mT).view(heads, -1, seen) + bias
+    scores = torch.bmm(queries.reshape(groups, -1, width), keys.mT).view(heads, -1, seen).add_(bias)
     return torch.bmm(scores.softmax(-1).view(groups, -1, seen), values).view(heads, -1, width).transpose(0, 1)

@@ -13,6 +13,7 @@ from oncue.agent.engine import ANY_LINE, MAX_VALUE_TOKENS, Field, Form
 
 _LONGEST_COPY = 24
 _LONGEST_DRAFT = 64
+_STUCK = 48
 
 
 class Lexicon:
@@ -82,7 +83,7 @@ class Writer:
         if valid and self._matcher.is_accepting():
             self.values.append(self._value)
             self._open_field()
-        elif not valid or len(self._value) == min(MAX_VALUE_TOKENS, self._fields[len(self.values)].limit):
+        elif not valid or len(self._value) == MAX_VALUE_TOKENS or _is_stuck(self._value):
             self.values += [None] * (len(self._fields) - len(self.values))
 
     def _open_field(self) -> None:
@@ -109,6 +110,11 @@ class Writer:
                 break
             copied.append(token)
         return copied + self._lexicon.newline
+
+
+def _is_stuck(value: list[int]) -> bool:
+    """Now and then a model repeats a few tokens without end, at a pass for each."""
+    return any(value[-_STUCK:] == value[-_STUCK - period : -period] for period in range(1, 13) if len(value) > _STUCK)
 
 
 def _continuation(prompt: Sequence[int], begun: list[int]) -> Sequence[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from llguidance import LLMatcher
 from tokenizers import Tokenizer
 
-from oncue.agent.engine import ANY_LINE, Form, Reading
+from oncue.agent.engine import ANY_LINE, MAX_VALUE_TOKENS, Form, Reading
 from oncue.agent.manifest import Fingerprint
 from oncue.agent.readout import Floats
 from oncue.agent.vllm.pool import Pool
@@ -85,7 +85,7 @@ class VllmEngine:
         for field in form.fields:
             prompt += field.key
             choice = await self._pool.complete(
-                self._version, conversation, prompt, **_writing(field.grammar, field.limit, rng)
+                self._version, conversation, prompt, **_writing(field.grammar, MAX_VALUE_TOKENS, rng)
             )
             if not self._tokenizer.decode(value := choice["token_ids"], skip_special_tokens=False).endswith("\n"):
                 break

@@ -31,6 +31,7 @@ from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
 from oncue.learner.plan import Plan
+from oncue.learner.progress import Progress
 from oncue.learner.simulation import rollouts
 from oncue.learner.simulation.engines import student_engine
 from oncue.learner.simulation.segment_grpo import SegmentGrpo, private_labels, reader_labels
@@ -122,7 +123,7 @@ def cold_start(folder):
     if not project.adapters.active():
         store(read_rows(folder / "examples.jsonl", sys.exit), project.log, project.catalog, sys.exit, Tally())
         course = training.Course(Plan.draw_up(project, found := Experience(project)), found.cases("train"))
-        draft = training.train(project, course, folder / "run", training.Progress(), Team(project.settings.model))
+        draft = training.train(project, course, folder / "run", Progress(), Team(project.settings.model))
         project.adapters.promote(project.adapters.publish(draft))
 
 

@@ -1,14 +1,19 @@
 """Before an adapter writes replies: plain supervised fine-tuning on the logged replies and calls, by TRL."""
 
+import time
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from oncue.core.settings import LearnSettings
 from oncue.learner.curriculum import Curriculum
 from oncue.learner.examples import Lesson
 from oncue.learner.student import Student
+from oncue.learner.team import Team
+from oncue.learner.trainer import Report
 
 _MOST_CONVERSATIONS = 2000
+_SHARE_OF_TIME = 0.25  # of the warm start's limit, on top of it
 _IGNORED = -100
 
 
@@ -26,12 +31,21 @@ def sequences(curriculum: Curriculum, seed: int) -> list[dict[str, list[int]]]:
     ]
 
 
-def cold_start(student: Student, curriculum: Curriculum, settings: LearnSettings, scratch: Path) -> dict[str, float]:
+def cold_start(
+    student: Student, curriculum: Curriculum, settings: LearnSettings, scratch: Path, team: Team, report: Report
+) -> dict[str, float]:
     from datasets import Dataset, disable_progress_bars  # both are slow to import, and most projects need neither
-    from transformers import PrinterCallback
+    from transformers import PrinterCallback, TrainerCallback
     from trl.trainer.sft_config import SFTConfig
     from trl.trainer.sft_trainer import SFTTrainer
 
+    class Timer(TrainerCallback):
+        def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            done = max(state.global_step / state.max_steps, team.from_leader(time.monotonic() - started) / seconds)
+            control.should_training_stop |= done >= 1
+            report("Cold start", min(1, done), "")
+
+    started, seconds = time.monotonic(), 60 * settings.max_minutes * _SHARE_OF_TIME
     rows, network = sequences(curriculum, settings.seed), student.network
     tokens = sum(len(row["input_ids"]) for row in rows)
     disable_progress_bars()
@@ -53,5 +67,6 @@ def cold_start(student: Student, curriculum: Curriculum, settings: LearnSettings
     with student.as_stock_model() as model:
         trainer = SFTTrainer(model, config, train_dataset=Dataset.from_list(rows), processing_class=network.tokenizer)
         trainer.remove_callback(PrinterCallback)
+        trainer.add_callback(Timer())
         loss = trainer.train().training_loss
     return {"sequences": len(rows), "loss": round(loss, 4)}

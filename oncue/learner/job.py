@@ -14,9 +14,10 @@ from oncue.core.errors import Conflict, OncueError, Unavailable
 from oncue.learner import gate
 from oncue.learner.experience import Experience
 from oncue.learner.plan import Plan
+from oncue.learner.progress import Progress
 from oncue.learner.team import Team
 from oncue.learner.trainer import Report
-from oncue.learner.training import Course, Progress, train
+from oncue.learner.training import Course, train
 from oncue.runtime import canary
 from oncue.runtime.credit import ADVANTAGES
 from oncue.storage.database import stamp

@@ -1,13 +1,10 @@
 """From a plan to an adapter: a cold start if it is to speak, the warm start, GRPO, FACA, and then calibration."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +24,7 @@ from oncue.learner.curriculum import Curriculum
 from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
 from oncue.learner.plan import Plan
+from oncue.learner.progress import Progress, follow
 from oncue.learner.ruler import RUBRICS, Ruler
 from oncue.learner.simulation.engines import student_engine
 from oncue.learner.simulation.rollouts import Simulator
@@ -42,8 +40,6 @@ from oncue.storage.project import Project
 
 _FEWEST_VISITS = 400  # a small log is repeated until the adapter has had about this many conversations
 _MOST_EPOCHS = 20
-_SHOWN = ("loss", "reward", "success")
-_POINTS = 50
 LIKELIER = Calibration(ready=0.5, soon_weight=0, one_at_a_time=True)
 """After FACA, logged calls are no guide to a threshold. It calls when that is its likelier choice."""
 
@@ -51,22 +47,6 @@ LIKELIER = Calibration(ready=0.5, soon_weight=0, one_at_a_time=True)
 class Course(NamedTuple):
     plan: Plan
     cases: Sequence[Case]
-
-
-@dataclass
-class Progress:
-    report: Report = lambda *_: None
-    _values: defaultdict[str, defaultdict[int, list[float]]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(list))
-    )
-    _means: defaultdict[str, dict[float, float]] = field(default_factory=lambda: defaultdict(dict))
-
-    def note(self, name: str, done: float, value: float) -> None:
-        (values := self._values[name][point := round(done * _POINTS)]).append(value)
-        self._means[name][point / _POINTS] = round(fmean(values), 4)
-
-    def curves(self) -> dict[str, list[tuple[float, float]]]:
-        return {name: list(means.items()) for name, means in self._means.items()}
 
 
 def train(
@@ -84,8 +64,8 @@ def train(
         count, own, provenance = len(curriculum), run / plan.digest, dict[str, Any]()
         own.mkdir(parents=True, exist_ok=True)  # under other settings, only the stages that save here start again
 
-        def follow(title: str, objective: Objective[Any, Any], stage: Stage, folder: Path) -> None:
-            provenance[stage.name] = _follow(
+        def run_stage(title: str, objective: Objective[Any, Any], stage: Stage, folder: Path) -> None:
+            provenance[stage.name] = follow(
                 Trainer(student, objective, stage, settings, folder, team, log), title, progress
             )
 
@@ -94,20 +74,19 @@ def train(
             earlier = Manifest.load(project.adapters.folder(plan.parent))
             provenance["parents_recall"] = round(recall_of(earlier.calibration, list(earlier.format.tools), seen), 4)
         if plan.speaks and not plan.parent and not team.from_leader(any(run.glob("warm_start*.pt"))):
-            progress.report("Cold start", 0, "")
-            provenance["cold_start"] = cold_start(student, curriculum, settings, own)
+            provenance["cold_start"] = cold_start(student, curriculum, settings, own, team, progress.report)
         epochs = live.epochs if plan.parent else max(settings.epochs, min(_MOST_EPOCHS, _FEWEST_VISITS // count))
         rate = live.learning_rate if plan.parent else settings.learning_rate
         stage = Stage("warm_start", count, epochs, settings.max_minutes, rate)
-        follow(f"Warm start on {count} conversations", WarmStart(student, curriculum), stage, run)
+        run_stage(f"Warm start on {count} conversations", WarmStart(student, curriculum), stage, run)
         if grpo.epochs:
             stage = Stage("grpo", count, grpo.epochs, grpo.max_minutes, grpo.learning_rate)
-            follow(f"GRPO on {count} conversations", TurnGrpo(student, curriculum, grpo, blend), stage, own)
+            run_stage(f"GRPO on {count} conversations", TurnGrpo(student, curriculum, grpo, blend), stage, own)
         if simulator:
             label = reader_labels() if faca.labels == "reader" else private_labels
             engine = partial(student_engine, project, student)
             objective = SegmentGrpo(student, curriculum.renderer, simulator, settings, engine, label)
-            follow("FACA", objective, Stage("faca", faca.steps, 1, faca.max_minutes, faca.learning_rate), own)
+            run_stage("FACA", objective, Stage("faca", faca.steps, 1, faca.max_minutes, faca.learning_rate), own)
     if team.leads:
         finish(project, plan, student, curriculum.renderer, provenance, held_out, run / "adapter", progress.report)
     return run / "adapter"
@@ -194,19 +173,3 @@ def _blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
             judge = Judge(project.settings.judge, "RULER")
             ruler = stack.enter_context(closing(Ruler(judge, project.catalog, Judgements(project.database))))
         yield Blend(settings, project.home, ruler)
-
-
-def _follow(trainer: Trainer[Any, Any], title: str, progress: Progress) -> dict[str, float]:
-    """Run a stage to its end, and sum it up: counts by their totals, and other figures by their means."""
-    stage, title = trainer.stage, title + ", resumed" * bool(trainer.visits)
-    for figures in trainer.run():
-        shown = {name: figures[name] for name in _SHOWN if name in figures}
-        for name, value in shown.items():
-            progress.note(f"{stage.name}/{name}", trainer.done, value)
-        remarks = [f"epoch {trainer.visits / stage.conversations:.2f}", *(f"{k} {v:.3f}" for k, v in shown.items())]
-        progress.report(title, trainer.done, ", ".join(remarks))
-    totals = trainer.totals
-    summed = {
-        name: total if isinstance(total, int) else round(total / totals["batches"], 4) for name, total in totals.items()
-    }
-    return {"epochs": round(trainer.visits / stage.conversations, 2), "seconds": round(trainer.seconds), **summed}

@@ -55,6 +55,12 @@ def test_past_a_limit_nothing_is_stored(start, monkeypatch, body, status, words)
     assert answer.status_code == status and words in answer.json()["detail"] and desk.get(PATH).status_code == 404
 
 
+def test_a_chunked_body_is_counted_as_it_comes(start):
+    desk, headers = start(), {"Content-Type": "application/json"}
+    assert desk.post(f"{PATH}/messages", content=iter([b'{"messages":', b"[]}"]), headers=headers).status_code == 200
+    assert desk.post(f"{PATH}/messages", content=iter([b" " * 2**20] * 5), headers=headers).status_code == 413
+
+
 def test_an_answer_holds_what_is_live_and_does_not_grow_with_the_conversation(start):
     desk = start()
     desk.act("approve", desk.say(ask("refund", order="0")))

@@ -58,3 +58,12 @@ def test_errors_are_one_line_with_a_remedy(tmp_path, tools_file):
 def test_a_server_without_a_policy_does_not_import_torch():
     code = "import sys, oncue.cli.main, oncue.api.app, oncue.learner.importing; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_traces_go_out_when_asked_for_and_hold_no_message_text(crm, tmp_path, monkeypatch):
+    crm.configure(tmp_path)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", crm.url)
+    with serve(tmp_path) as (client, _):
+        client.post("/v1/conversations/c/messages", json={"messages": [{"role": "user", "content": "zebra"}]})
+    sent = b"".join(request.body for request in crm.received if request.path == "/v1/traces")
+    assert b"decide" in sent and b"/v1/conversations/" in sent and b"zebra" not in sent

@@ -3,7 +3,7 @@ import numpy as np
 from oncue.agent.foresight import foresee
 from oncue.agent.timing import Timing
 from oncue.core.referee import Score, Step, Use, same_arguments, same_tool, score
-from oncue.learner.calibration import Observed, calibrate
+from oncue.learner.calibration import Observed, calibrate, recall_of
 from oncue.learner.cases import Case
 from tests.shop import call, graph_of, result, user
 
@@ -41,3 +41,15 @@ def test_calibration_mends_an_underconfident_model():
         ].f1
         == 1
     )
+
+
+def test_part_of_a_gain_in_recall_is_given_back_as_a_higher_threshold():
+    def observed(number):
+        calls = number * 37 % 100 < (percent := number // 4)
+        facts = graph_of(user("hi"), *([call("t"), result()] if calls else [user("bye")])).facts
+        scores = np.array([[0, np.log((percent + 0.5) / (99.5 - percent)), -9, -9], [0, -9, -9, -9]], np.float32)
+        return Observed(Case(facts), scores, [[Timing.NOW if calls else Timing.WAIT], [Timing.WAIT]])
+
+    seen = list(map(observed, range(400)))
+    best, same, quiet = (calibrate(["t"], seen, before) for before in (1, 0.9, 0.4))
+    assert best == same and quiet.threshold("t") > best.threshold("t") and recall_of(quiet, ["t"], seen) > 0.65

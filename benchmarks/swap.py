@@ -33,7 +33,7 @@ from tests.services import Vllm
 from tests.shop import TODAY, graph_of
 from tests.variants import publish_variant
 
-SWAPS, CLIENTS = 30, 3
+SWAPS, CLIENTS = 30, 2
 SCALES = (1, 0.5, 0.2)
 MESSAGES = [*LONG, REFUND]  # longer than a block of the prefix cache
 

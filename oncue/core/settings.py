@@ -212,7 +212,7 @@ class FacaSettings(Section):
     tasks: int = Field(4, ge=1)
     group: int = Field(8, ge=2)
     weight: FiniteFloat = 0.5
-    labels: Literal["reader", "private"] = "reader"
+    labels: Literal["reader", "private"] = "private"
 
 
 class LiveSettings(Section):

@@ -1,8 +1,10 @@
 """Which policy answers whom: the promoted adapter or a canary, followed without a restart, or else the prompted one."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -154,7 +156,7 @@ class Serving:
             for version in [name for name, policy in self._held.items() if policy not in (self.policy, self.canary)]:
                 await self._held.pop(version).retire()
                 if not self.pool:
-                    gc.collect()  # a model sits in reference cycles
+                    _release_memory()
             return new
 
     async def reconcile(self) -> None:
@@ -190,6 +192,13 @@ class Serving:
             self._retry_at[version] = time.monotonic() + (_REMOTE_RETRY_SECONDS if self.pool else _RETRY_SECONDS)
             logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
             return None
+
+
+def _release_memory() -> None:
+    """A model sits in reference cycles; and glibc would keep what it frees in the pool of a thread that has ended."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def check_policy(project: Project, name: str) -> None:

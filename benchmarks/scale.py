@@ -118,7 +118,7 @@ def console(url, http):
             page.goto("about:blank")
             page.goto(f"{url}/#/{name}", wait_until="commit")
             figures[f"page {name}"] = round(
-                page.wait_for_function("document.querySelector('[data-ready]') && performance.now()").json_value()
+                page.wait_for_function("() => document.querySelector('[data-ready]') && performance.now()").json_value()
             )
         page.goto(f"{url}/#/inbox")
         page.wait_for_timeout(2000)
@@ -132,7 +132,7 @@ def console(url, http):
             json={"messages": [{"role": "user", "content": "Please refund order 90210"}]},
         )
         figures["from a message to its card"] = round(
-            page.wait_for_function("window.shown").json_value() - 1000 * started
+            page.wait_for_function("() => window.shown").json_value() - 1000 * started
         )
     return figures
 

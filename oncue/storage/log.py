@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from random import Random
+from random import SystemRandom
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Text, bindparam, delete, exists, func, insert, select, update
@@ -19,7 +19,7 @@ from oncue.storage.outbox import Delivery
 from oncue.storage.reindexing import CHANGING, first_policy, suggestion_row
 from oncue.storage.tables import conversations, deliveries, events, receipts, runs, suggestions
 
-_TIPS = Random()  # seeded by the system, whoever seeds the shared one
+_TIPS = SystemRandom()  # neither a seed nor a fork can make two processes draw alike
 _ROW = conversations.c
 LATEST_FIRST = _ROW.created_at.desc(), _ROW.id.desc()
 _READ = (

@@ -115,7 +115,7 @@ def decide(desk, name, *messages):
 
 def test_a_warm_prompt_follows_promotion_rollback_and_a_restart(remote, vllm, monkeypatch):
     monkeypatch.setattr(pool, "_LINGER_SECONDS", 0)
-    first, second, third = (publish_variant(remote, STARTER, scale) for scale in (1, 0.3, 1))
+    first, second, third = (publish_variant(remote, STARTER, scale) for scale in (1, 0.05, 1))
     remote.adapters.promote(first)
     with open_desk(remote.home, policy=lambda: None) as desk:
         _, before = decide(desk, "c", *LONG, REFUND)

@@ -35,12 +35,7 @@ class VllmEngine:
 
         async def prove(replica: Replica, name: str) -> None:
             tokens = fingerprint.tokens if fingerprint else self._labels[:16]
-            complete = partial(replica.complete, name, tokens, PATIENT_SECONDS)
-            try:
-                found = await self._logits(complete)
-            except Refused:
-                self._scored = _SCORED_BY_OLDER
-                found = await self._logits(complete)
+            found = await self._logits(partial(replica.complete, name, tokens, PATIENT_SECONDS))
             if fingerprint:
                 ours, base = np.array(fingerprint.logits), np.array(fingerprint.base)
                 if np.std(found - ours) > max(_NEAR * np.std(base - ours), _ROUNDING):
@@ -68,7 +63,13 @@ class VllmEngine:
 
     async def _logits(self, complete: Callable[..., Awaitable[Any]]) -> Floats:
         parts = [self._labels[start : start + self._scored] for start in range(0, len(self._labels), self._scored)]
-        choices = await asyncio.gather(*(complete(**_DECIDING, logprob_token_ids=part) for part in parts))
+        try:
+            choices = await asyncio.gather(*(complete(**_DECIDING, logprob_token_ids=part) for part in parts))
+        except Refused:
+            if len(parts[0]) <= _SCORED_BY_OLDER:
+                raise
+            self._scored = _SCORED_BY_OLDER
+            return await self._logits(complete)
         found = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
         try:
             return np.array(

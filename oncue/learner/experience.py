@@ -40,6 +40,7 @@ class Logged:
     owner: str | None
     outcome: float | None
     by_people: bool
+    prompted: bool
 
     def called(self, *origins: str) -> set[str]:
         return {fact.tool for fact in self.facts if isinstance(fact, Call) and fact.origin in origins}
@@ -58,6 +59,7 @@ class Experience:
         live.sort(key=lambda one: one.entry.created_at)
         # A client that never reports calls made by hand says nothing by its silence.
         self._reporters = {one.owner for one in live if one.called("by_hand")}
+        self._nothing_imported = len(live) == sum(map(len, self.logged.values()))
         self._automatic = {tool for one in live for tool in one.called("automatic")}
         heard = [one for one in live if "reactions" in self._settings.live.signals]
         self.unwanted = unwanted_tools([(one.entry.customer or one.entry.id, one.suggestions) for one in heard])
@@ -124,7 +126,10 @@ class Experience:
         if one.owner in self._reporters and "by_hand" in signals:
             return frozenset(doubtful)
         refused = {s.tool for s in one.suggestions if s.fate == "rejected" and s.cause in (None, "wrong_tool")}
-        return self._tools - ((one.called("approved") | refused if "reactions" in signals else set()) - doubtful)
+        judged = one.called("approved") | refused if "reactions" in signals else set()
+        if one.prompted and self._nothing_imported:  # only the prompted policy's silence can teach it when to wait
+            judged |= self._tools - {s.tool for s in one.suggestions} - one.called("by_hand", "approved")
+        return self._tools - (judged - doubtful)
 
 
 def _read(
@@ -158,6 +163,7 @@ def _read(
             graph.owner,
             graph.outcome,
             by_people=not any(event.kind == "replied" for event in log),
+            prompted=any(event.kind == "decided" and event.policy.startswith("prompted:") for event in log),
         )
         told = one.called("by_hand") or one.met(*ACCEPTED, *REFUSED) or any(s.signal for s in one.suggestions)
         told = told or (one.outcome is not None and one.called("automatic"))

@@ -26,7 +26,7 @@ def statuses(state):
 def test_a_ready_action_has_typed_arguments_and_their_sources(refund):
     assert (refund["status"], refund["revision"], refund["missing"]) == ("ready", 1, [])
     assert refund["arguments"] == {"order_id": "1182", "amount": 80}
-    assert refund["sources"]["order_id"] == {"kind": "message", "message": 0, "derived": False}
+    assert refund["sources"]["order_id"] == {"kind": "message", "message": 0, "derived": False, "words": "1182"}
     assert refund["confidence"] == pytest.approx(0.982, abs=0.001)
 
 

@@ -11,8 +11,9 @@ from oncue.core.errors import InvalidInput
 from oncue.learner.annotation import review, survey
 from oncue.learner.annotation.audit import Audit
 from oncue.learner.annotation.oracle import consult
+from oncue.learner.experience import Experience
 from oncue.learner.plan import Plan
-from oncue.learner.training import enrol
+from oncue.learner.training import Course, enrol
 from tests.shop import agent, call, conversation, graph_of, result, user
 
 MESSAGES = [
@@ -27,9 +28,13 @@ def quietly(*_):
     pass
 
 
+def plan(project):
+    return Plan.draw_up(project, Experience(project))
+
+
 def learned(project):
     """For each turn of the one conversation, the timing that each tool is trained towards."""
-    lesson = enrol(project, Plan.draw_up(project))[1].teach(0, Random(0))
+    lesson = enrol(project, Course(plan(project), Experience(project).cases("train")))[1].teach(0, Random(0))
     turns = lesson.examples[0].probes[:7]
     return {tool: "".join(Timing(p.timings[n]).name[0] for p in turns) for n, tool in enumerate(project.catalog)}
 
@@ -77,13 +82,13 @@ def test_the_oracle_resumes_and_pays_only_for_what_failed_or_grew(project, stock
     bad.clear()
     stock([{"id": "c0", "messages": [user("0"), *MESSAGES, user("More")]}])
     assert consult(project, ids, quietly) == (4, {}) and len(judge.questions) == 16
-    project.log.erase("c0")
+    project.log.erase(["c0"])
     assert len(project.annotations.by("oracle")) == 11
 
 
 def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project, stock, judge):
     stock([{"id": "0042", "messages": MESSAGES}])
-    digest = Plan.draw_up(project).digest
+    digest = plan(project).digest
     assert learned(project)["find_customer"] == "SSNWWWW"
     abandoned = {"tool": "book_delivery", "pending_from": 2, "ready_from": None, "until": 3}
     judge.script = lambda _: {"windows": [LOOKUP | {"until": 5}, MANAGER, abandoned]}
@@ -94,7 +99,7 @@ def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project,
         "book_delivery": "WCCWWWW",
         "refund": "CSSSSNW",
     }
-    assert Plan.draw_up(project).digest != digest and "Ada" not in Plan.draw_up(project).model_dump_json()
+    assert plan(project).digest != digest and "Ada" not in plan(project).model_dump_json()
 
 
 @pytest.fixture
@@ -156,7 +161,7 @@ def test_ready_on_the_calls_own_row_means_just_before_it(project, sheet):
 
 
 def test_a_sheet_of_a_conversation_that_has_changed_is_not_taken_for_corrections(project, sheet, stock):
-    project.log.erase("0042")
+    project.log.erase(["0042"])
     stock([{"id": "0042", "messages": [user("Hello"), *MESSAGES[1:]]}])
     with pytest.raises(InvalidInput, match="Nothing"):
         read_back(project, sheet, (problems := []).append)

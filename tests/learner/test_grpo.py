@@ -186,6 +186,7 @@ def test_a_users_own_reward_steers_the_arguments_that_are_written(warm, curricul
     def speeds():
         with torch.no_grad():
             episodes = [episode for number in range(30) for episode in objective.draw(number, Random(number), 0)]
+            objective.prepare(episodes)
         decisions = [decision for episode in episodes for group in episode.decisions for decision in group]
         counts = Counter(one.arguments.get("speed") for decision in decisions for one in decision)
         return counts["express"] / (counts["express"] + counts["standard"])

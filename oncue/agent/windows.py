@@ -1,5 +1,6 @@
 """Opportunity windows by the hindsight rule: the steps after which each logged call would have been timely."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from oncue.tools.catalog import Catalog
 
 FORESIGHT = 6
 """A call is coming once it is within this many spoken messages."""
+_REMEMBERED = 100  # facts; a value that is said again after that is as good as new
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def find_windows(facts: Sequence[Fact], tools: Catalog) -> list[Window]:
         tool, earlier = tools[call.tool], previous.setdefault(call.tool, [])
         since = next((other for other in reversed(earlier) if facts[other].step < call.step), 0)
         earlier.append(index)
-        if not (before := [end for end in ends if since <= end < index]):
+        if not (before := ends[bisect_left(ends, since) : bisect_left(ends, index)]):
             continue
         values = list(leaves([value for name, value in call.arguments.items() if name in tool.parameters]))
         earliest = max([first_word, *(_first_mention(value, evidence.passages) for value in values)])
@@ -67,8 +69,9 @@ def find_windows(facts: Sequence[Fact], tools: Catalog) -> list[Window]:
 
 
 def _first_mention(value: Any, passages: Sequence[Passage]) -> int:
-    """0 if it is never said."""
-    return next((index for index, said in enumerate(_mentions(value, passages)) if said), 0)
+    """0 if it was not said lately."""
+    start = max(0, len(passages) - _REMEMBERED)
+    return next((index for index, said in enumerate(_mentions(value, passages[start:]), start) if said), 0)
 
 
 def _mentions(value: Any, passages: Sequence[Passage]) -> Iterator[bool]:

@@ -39,3 +39,12 @@ def test_parallel_calls_of_one_tool_each_get_a_window(renderer):
     both = call("find_customer", name="Ada")
     both["tool_calls"] += call("find_customer", id="c2", name="Ben")["tool_calls"]
     assert windows(renderer, user("Ada"), user("and Ben"), both) == [(0, 0, 1), (0, 1, 1)]
+
+
+def test_a_value_from_long_ago_counts_as_new_when_it_is_said_again(renderer):
+    def lead(between):
+        said = [user("I'm Ada"), *CHAT * between, user("Ada, I said"), call("find_customer", name="Ada")]
+        ((_, opens, closes),) = windows(renderer, *said)
+        return closes - opens
+
+    assert (lead(10), lead(60)) == (3, 0)

@@ -1,6 +1,7 @@
 """The cost of a step over HTTP, against a bare forward pass and against writing JSON at every turn.
 
-All three run the same base model, in the same precision, on the same conversations, taking turns by conversation.
+All three run the same base model on the same conversations, taking turns by conversation. The two baselines use stock
+transformers at the fastest precision that it has here; the server uses its defaults, which on a CPU are eight bits.
 """
 
 import argparse

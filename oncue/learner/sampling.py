@@ -8,6 +8,7 @@ import torch
 from oncue.agent.arguments import fill, form
 from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.job import Job, Request, advance
+from oncue.agent.embedded.passes import Eager
 from oncue.agent.embedded.writer import Lexicon
 from oncue.learner.episode import Episode, Pick
 from oncue.learner.rewards import Proposal
@@ -53,7 +54,11 @@ def sample_along_references(episode: Episode, ready: Ready, student: Student, ou
 def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon: Lexicon) -> None:
     """Decode whole values, as a server does but at temperature 1, and add each distinct call to the page."""
     lesson, network = episode.lesson, student.network
-    renderer, sheet, label_weights = lesson.renderer, Sheet(network), network.label_weights(student.labels)
+    renderer, sheet, label_weights = (
+        lesson.renderer,
+        Sheet(network, network.dtype),
+        network.label_weights(student.labels),
+    )
     for (turn, tool), members in sorted(ready.items()):
         end, slots = episode.ends[turn], renderer.slots[tool]
         evidence, likely = lesson.evidence(end), [one.arguments for one in episode.turns[turn].references]
@@ -63,7 +68,7 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
             Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, network, lexicon
         )
         while slots and not job.reading:
-            advance(network, [job], label_weights)
+            advance(Eager(network), [job], label_weights)
         added: dict[str, list[int]] = {}
         for member, values in zip(members, job.reading.values if job.reading else [[]] * len(members), strict=True):
             if slots and repr(values) not in added:

@@ -13,15 +13,17 @@ import torch
 from prometheus_client import Counter, Gauge
 
 from oncue.agent.embedded.cache import Sheet, Shelf
+from oncue.agent.embedded.compiled import Compiled, can_compile
 from oncue.agent.embedded.job import Job, Request, advance
 from oncue.agent.embedded.network import Network, load_network
-from oncue.agent.embedded.onednn import speed_up
+from oncue.agent.embedded.onednn import pack_weights
+from oncue.agent.embedded.passes import Eager, Passes
 from oncue.agent.embedded.weights import merge_adapter
 from oncue.agent.embedded.writer import Lexicon
 from oncue.agent.engine import Form, Reading
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import Unavailable
-from oncue.core.settings import Settings
+from oncue.core.settings import ModelSettings, Settings
 
 PASSES = Counter("oncue_forward_passes", "Forward passes of the model.")
 TOKENS = Counter("oncue_forward_tokens", "Tokens in those passes.")
@@ -30,13 +32,10 @@ _SCRATCH = 128
 
 
 class EmbeddedEngine:
-    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int, *, borrowed: bool = False) -> None:
-        """A `borrowed` network is still being trained, and keeps its own layers."""
-        self.network, self._cache_bytes = network, cache_bytes
+    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int, passes: Passes | None = None) -> None:
+        self.network, self._cache_bytes, self._passes = network, cache_bytes, passes or Eager(network)
         self._label_weights = network.label_weights(labels)
         self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
-        if not borrowed:
-            speed_up(network)
         self._shelf = Shelf()
         self._inbox: SimpleQueue[Request | str | None] = SimpleQueue()  # work, a conversation to forget, or the end
         self._waiting: deque[Request] = deque()
@@ -76,6 +75,8 @@ class EmbeddedEngine:
 
     @torch.inference_mode()
     def _work(self) -> None:
+        if isinstance(self._passes, Compiled):  # this thread's OpenMP workers would spin on the cores that it needs
+            torch.set_num_threads(1)
         while self._jobs or self._waiting or not self._closing:
             while not self._inbox.empty() or not (self._jobs or self._waiting or self._closing):
                 match self._inbox.get():
@@ -100,7 +101,7 @@ class EmbeddedEngine:
     def _admit(self) -> None:
         while self._waiting:
             request = self._waiting[0]
-            sheet = self._shelf.take(request.conversation) or Sheet(self.network)
+            sheet = self._shelf.take(request.conversation) or Sheet(self.network, self._passes.cache_dtype)
             if self._jobs and self._in_use() + sheet.bytes_for(len(request.tokens) + _SCRATCH) > self._cache_bytes:
                 self._shelf.put(request.conversation, sheet)
                 break
@@ -112,7 +113,7 @@ class EmbeddedEngine:
 
     def _advance(self) -> None:
         if self._jobs:
-            served, tokens = advance(self.network, self._jobs, self._label_weights)
+            served, tokens = advance(self._passes, self._jobs, self._label_weights)
             self._jobs = self._jobs[served:] + self._jobs[:served]
             PASSES.inc()
             TOKENS.inc(tokens)
@@ -150,4 +151,12 @@ def _open(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngin
     model = settings.model.model_copy(update={"name": manifest.model_name(settings.model.name)})
     network = load_network(model, manifest.base_revision)
     merge_adapter(network, folder)
-    return EmbeddedEngine(network, manifest.format.labels, settings.serve.cache_mb * 2**20)
+    return EmbeddedEngine(network, manifest.format.labels, settings.serve.cache_mb * 2**20, fastest(network, model))
+
+
+def fastest(network: Network, settings: ModelSettings) -> Passes:
+    """The network can no longer be trained afterwards."""
+    if settings.dtype == "auto" and can_compile(network):
+        return Compiled(network)
+    pack_weights(network)
+    return Eager(network)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
 from oncue.agent.embedded.cache import Sheet, shared_length
 from oncue.agent.embedded.network import Network
+from oncue.agent.embedded.passes import Passes
 from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
 
@@ -100,18 +102,20 @@ class Job:
             self._branches.pop()
 
 
-def advance(network: Network, jobs: Sequence[Job], label_weights: Tensor) -> tuple[int, int]:
+def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor) -> tuple[int, int]:
     """One forward pass for the first jobs. Returns how many of them, and how many tokens, it held."""
     shares: list[Share] = []
-    for job in jobs:
+    for job in jobs[: passes.most_spans]:
         if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
             shares.append(job.share())
     tokens = [token for share in shares for token in share.tokens]
     positions = [position for share in shares for position in share.positions]
-    hidden = network.hidden(tokens, positions, [share.span for share in shares])
-    parts = hidden.split([len(share.tokens) for share in shares])
-    rows = torch.cat([part[network.tensor(share.choices)] for part, share in zip(parts, shares, strict=True)])
-    logits = network.model.get_output_embeddings()(rows) if len(rows) else rows
+    counts = [len(share.tokens) for share in shares]
+    rows = [
+        start + row for share, start in zip(shares, accumulate([0, *counts]), strict=False) for row in share.choices
+    ]
+    hidden, logits = passes(tokens, positions, [share.span for share in shares], rows)
+    parts = hidden.split(counts)
     for job, part, scores in zip(jobs, parts, logits.split([len(share.choices) for share in shares]), strict=False):
         job.absorb(part, scores, label_weights)
     return len(shares), len(tokens)

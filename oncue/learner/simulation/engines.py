@@ -17,9 +17,7 @@ async def student_engine(project: Project, student: Student) -> AsyncIterator[En
     """With the weights as they are now. A replica that sleeps through training is of no use to it."""
     settings = project.settings
     if not settings.vllm or settings.vllm.sleep:
-        with closing(
-            EmbeddedEngine(student.network, student.labels, settings.serve.cache_mb * 2**20, borrowed=True)
-        ) as engine:
+        with closing(EmbeddedEngine(student.network, student.labels, settings.serve.cache_mb * 2**20)) as engine:
             yield engine
         return
     from oncue.agent.vllm.engine import VllmEngine

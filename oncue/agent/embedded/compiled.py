@@ -1,0 +1,63 @@
+"""Serving a Llama model on a CPU, as one ONNX Runtime graph.
+
+A few tokens cost more in dispatch and memory traffic than in arithmetic. One graph cuts the first, and eight-bit
+weights the second.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oncue.agent.embedded.attention import Span
+from oncue.agent.embedded.llama_graph import LANE, LANES, LlamaGraph
+from oncue.agent.embedded.network import Network
+
+_THREADS = torch.get_num_threads()
+
+
+def can_compile(network: Network) -> bool:
+    config = network.model.config
+    return network.device.type == "cpu" and config.model_type == "llama" and config.hidden_act == "silu"
+
+
+class Compiled:
+    """A `Passes`. It takes the network's layers away, to free their memory."""
+
+    most_spans, cache_dtype = LANES, torch.float16
+
+    def __init__(self, network: Network) -> None:
+        decoder, config = network.model.get_decoder(), network.model.config
+        self._embed, self._rotary = decoder.embed_tokens, decoder.rotary_emb
+        self._sharing = config.num_attention_heads // config.num_key_value_heads
+        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in range(LANES) for name, kind in LANE.items()}
+        self._session = LlamaGraph(network.model).open(_THREADS)
+
+    def __call__(
+        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        cos, sin = (part[0].chunk(2, -1)[0].numpy() for part in self._rotary(torch.empty(0), torch.tensor([positions])))
+        inputs = self._unused | {
+            "states": self._embed(torch.tensor([tokens])).float().numpy(),
+            "cos": cos,
+            "sin": sin,
+            "order": np.arange(len(tokens))[None],
+            "rows": np.array(rows, np.int64),
+        }
+        counts, caches = [len(span.bias) for span in spans], [span.cache for span in spans if span.cache is not None]
+        for lane, (span, cache, count, end) in enumerate(zip(spans, caches, counts, accumulate(counts), strict=True)):
+            own = {
+                "cache": cache.flatten(0, 1).numpy(),
+                "bias": span.bias[:, : span.offset + count].float().numpy().repeat(self._sharing, 0),
+                "start": [end - count],
+                "end": [end],
+                "past": [span.offset],
+                "more": [lane + 1 < len(spans)],
+            }
+            inputs |= {f"{name}{lane}": np.asarray(own[name], kind) for name, kind in LANE.items()}
+        hidden, logits, pairs = map(torch.from_numpy, self._session.run(None, inputs))
+        for span, cache, new in zip(spans, caches, pairs.split_with_sizes(counts, 2), strict=True):
+            cache.flatten(0, 1).narrow(2, span.offset, new.shape[2]).copy_(new)
+        return hidden[0], logits[0]

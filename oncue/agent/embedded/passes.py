@@ -1,0 +1,37 @@
+"""The forward pass, as serving needs it."""
+
+import sys
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from oncue.agent.embedded.attention import Span
+from oncue.agent.embedded.network import Network
+
+
+class Passes(Protocol):
+    most_spans: int
+    cache_dtype: torch.dtype
+
+    def __call__(
+        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        """The hidden state of each token, and the logits that follow those in `rows`. It fills the spans' caches."""
+
+
+class Eager:
+    """The model's own layers, in PyTorch."""
+
+    most_spans = sys.maxsize
+
+    def __init__(self, network: Network) -> None:
+        self._network, self.cache_dtype = network, network.dtype
+
+    def __call__(
+        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
+    ) -> tuple[Tensor, Tensor]:
+        hidden = self._network.hidden(tokens, positions, spans)
+        chosen = hidden[self._network.tensor(rows)]
+        return hidden, self._network.model.get_output_embeddings()(chosen) if rows else chosen

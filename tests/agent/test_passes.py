@@ -1,0 +1,99 @@
+"""Each faster forward pass, against the model's own layers."""
+
+import asyncio
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+from transformers import LlamaConfig, LlamaForCausalLM, Qwen2Config, Qwen2ForCausalLM
+
+from oncue.agent.embedded import llama_graph
+from oncue.agent.embedded.attention import Span, visibility
+from oncue.agent.embedded.cache import Sheet
+from oncue.agent.embedded.compiled import Compiled
+from oncue.agent.embedded.engine import PASSES, EmbeddedEngine, fastest
+from oncue.agent.embedded.network import load_network
+from oncue.core.settings import ModelSettings
+
+SIZES = {"hidden_size": 96, "intermediate_size": 128, "num_attention_heads": 6, "num_key_value_heads": 2}
+MODELS = {
+    "llama": (LlamaForCausalLM, LlamaConfig, {}),
+    "biased": (LlamaForCausalLM, LlamaConfig, {"attention_bias": True, "mlp_bias": True, "head_dim": 32}),
+    "qwen": (Qwen2ForCausalLM, Qwen2Config, {}),
+}
+LABELS = list(range(256))
+
+
+@pytest.fixture
+def start(tiny_network, tmp_path):
+    """Gives the engine that a server would open, and the model that it was made from."""
+
+    def start(kind="llama", dtype="auto"):
+        build, config, more = MODELS[kind]
+        (tokenizer := tiny_network().tokenizer).save_pretrained(tmp_path)
+        torch.manual_seed(0)
+        stock = build(config(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.1, **SIZES, **more))
+        for weight in stock.requires_grad_(False).parameters():
+            weight += 0.2 * torch.randn_like(weight) * (weight.ndim == 1)  # gains start at 1, and biases at 0
+        stock.save_pretrained(tmp_path)
+        network = load_network(settings := ModelSettings(name=str(tmp_path), device="cpu", dtype=dtype))
+        passes = fastest(network, settings)
+        assert isinstance(passes, Compiled) == (dtype == "auto" and kind != "qwen")
+        return closing(EmbeddedEngine(network, LABELS, 2**30, passes)), stock
+
+    return start
+
+
+def error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def prompt(seed, length):
+    return np.random.default_rng(seed).integers(5, 400, length).tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "signed", "allowed"),
+    [
+        ("llama", "auto", True, 0.08),
+        ("llama", "auto", False, 0.08),
+        ("biased", "auto", True, 0.08),
+        ("qwen", "auto", True, 0.08),
+        ("llama", "float32", True, 1e-4),
+    ],
+)
+def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypatch, kind, dtype, signed, allowed):
+    if not signed:
+        monkeypatch.setattr(llama_graph, "_sums_safely", lambda: False)
+    opened, stock = start(kind, dtype)
+    with opened as engine:
+        for length in (1, 7, 30, 70, 600):
+            tokens = prompt(0, 600)[:length]
+            expected = stock(torch.tensor([tokens])).logits[0, -1, LABELS].numpy()
+            for name in ("cached", f"cold {length}"):
+                assert error(asyncio.run(engine.read(name, tokens)).logits, expected) < allowed
+
+
+def test_compiled_conversations_share_passes_and_do_not_affect_each_other(start):
+    prompts = [prompt(number, 3 + 4 * number) for number in range(llama_graph.LANES + 3)]
+
+    async def together():
+        return await asyncio.gather(*(engine.read(f"again {tokens}", tokens) for tokens in prompts))
+
+    with start()[0] as engine:
+        alone = [asyncio.run(engine.read(str(tokens), tokens)) for tokens in prompts]
+        before = PASSES._value.get()
+        for expected, reading in zip(alone, asyncio.run(together()), strict=True):
+            assert error(reading.logits, expected.logits) < 1e-3
+        assert PASSES._value.get() - before < len(prompts) / 2
+
+
+def test_a_compiled_model_gives_the_next_token_probabilities_of_stock_transformers(start):
+    (opened, stock), tokens, rows = start(), prompt(0, 20), [0, 7, 19]
+    with opened as engine, torch.inference_mode():
+        (sheet := Sheet(engine.network, Compiled.cache_dtype)).reserve(20)
+        bias = visibility(torch.zeros(20), torch.zeros(20), 0, torch.float32)
+        _, logits = engine._passes(tokens, range(20), [Span(bias, sheet.states)], rows)
+    expected = stock(torch.tensor([tokens])).logits[0, rows]
+    assert error(*((one - one.mean(1, keepdim=True)).numpy() for one in (logits, expected))) < 0.08

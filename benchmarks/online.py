@@ -10,13 +10,17 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import yaml
 from servers import KEY, ONCUE, server
 from stand_in import operate
 
+from oncue.agent.phrases import Phrases
 from oncue.client import Client
+from oncue.learner import training
 from oncue.learner.importing.files import read_rows
+from oncue.learner.job import learn
 from oncue.storage.project import Project
 
 ABLATIONS = {
@@ -65,6 +69,15 @@ def evaluate(folder, version, valid):
 def cycle(folder, valid):
     job = once(folder / "step-learn.json", lambda: json.loads(oncue(folder, "learn", "--json")))
     return job, evaluate(folder, job["version"], valid)
+
+
+def retuned(folder, valid):
+    """A cycle that keeps the parent's second opinion, as its settings keep the parent's weights."""
+    project = Project(folder / "oncue.yaml")
+    kept = Phrases.load(project.adapters.folder(project.adapters.active()))
+    with patch.object(training, "train_phrases", return_value=kept):
+        once(folder / "step-learn.json", lambda: learn(project, lambda *_: None).model_dump(mode="json"))
+    return cycle(folder, valid)
 
 
 def compared(before, job, after):
@@ -137,6 +150,8 @@ def main():
     for name in options.also:
         if name == "rejecting":
             figures[name] = rejecting(root / "all", root / name, transcripts[800:900], valid)
+        elif name == "thresholds_alone":
+            figures[name] = compared(before, *retuned(branch(served, root / name, ABLATIONS[name]), valid))
         else:
             figures[name] = compared(before, *cycle(branch(served, root / name, ABLATIONS[name]), valid))
     print(json.dumps(figures))

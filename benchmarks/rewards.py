@@ -58,7 +58,7 @@ def run_arm(project, course, held_out, folder, name, minutes, report):
     # Under one name, every arm meets the same conversations in the same order.
     train(objective, folder / name, "second", float("inf"), minutes, settings.grpo.learning_rate)
     return project.adapters.publish(
-        finish(project, course.plan, student, curriculum.renderer, {}, held_out, folder / "draft", report)
+        finish(project, course.plan, student, curriculum, {}, held_out, folder / "draft", report)
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Format
 from oncue.agent.timing import Calibration
 from oncue.core.errors import Damaged, explain
@@ -35,6 +36,9 @@ class Manifest(BaseModel):
         """A model in a folder may have moved since training; its revision, a hash, says if it is the same."""
         moved = Path(self.base_model).is_absolute() and not Path(self.base_model).exists()
         return configured if moved else self.base_model
+
+    def phrases(self, folder: Path) -> Phrases | None:
+        return Phrases.load(folder) if self.calibration.phrases else None
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")

@@ -10,6 +10,7 @@ from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import ANY_LINE, Engine, Field, Form, Reading
 from oncue.agent.exploration import Exploration
 from oncue.agent.grounding import is_traceable
+from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Readout
 from oncue.agent.timing import Calibration, Chances, Open, withdrawal
@@ -31,8 +32,9 @@ class Policy:
         readout: Readout,
         calibration: Calibration,
         engine: Engine,
+        phrases: Phrases | None = None,
     ) -> None:
-        self.version, self.engine = version, engine
+        self.version, self.engine, self._phrases = version, engine, phrases
         self._renderer, self._readout, self.calibration = renderer, readout, calibration
         self._prompts: WeakKeyDictionary[Graph, Prompt] = WeakKeyDictionary()
         self._deciding = 0
@@ -100,7 +102,8 @@ class Policy:
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:
             withdraw = max(withdraw, withdrawal(scores))
-        rows = zip(self._renderer.format.tools, self.calibration.chances(scores).tolist(), strict=True)
+        second = self._phrases(prompt.clues.keys()) if self._phrases else 0
+        rows = zip(self._renderer.format.tools, self.calibration.chances(scores, second).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
         statuses, explored, propensity = self._statuses(graph, chances, withdraw), dict[str, float](), 1.0

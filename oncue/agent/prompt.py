@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from oncue.agent.evidence import Evidence, is_identifier, parsed
+from oncue.agent.phrases import Clues
 from oncue.agent.slots import Habit, Slot
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech
 from oncue.core.messages import Arguments
@@ -120,7 +121,7 @@ class Prompt:
 
     def __init__(self, renderer: Renderer) -> None:
         self.renderer = renderer
-        self.evidence = Evidence()
+        self.evidence, self.clues = Evidence(), Clues()
         self.tokens = [renderer.format.start]
         self._rendered: list[list[int]] = []
         self._ends: list[tuple[list[int], int]] = []  # by fact: its page, and where it ends there
@@ -138,6 +139,7 @@ class Prompt:
         self._rendered.append(tokens)
         self._ends.append((self.tokens, len(self.tokens)))
         self.evidence.add(fact)
+        self.clues.add(fact)
         return len(self.tokens) - len(tokens)
 
     def through(self, index: int) -> list[int]:

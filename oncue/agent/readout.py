@@ -6,19 +6,14 @@ can score 256 chosen tokens can serve it. A learned linear map mixes their logit
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
-from oncue.core.errors import Damaged
+from oncue.agent.arrays import Arrays
 
 Floats = NDArray[np.float32]
 LABELS = 256
-_FILE = "readout.safetensors"
 
 
 def choose_labels(own_words: Iterable[str], vocabulary: Mapping[str, int]) -> list[int]:
@@ -30,8 +25,10 @@ def choose_labels(own_words: Iterable[str], vocabulary: Mapping[str, int]) -> li
 
 
 @dataclass(frozen=True)
-class Readout:
+class Readout(Arrays):
     """Each row of weights sums to zero, so logits and log-probabilities give the same scores."""
+
+    file = "readout.safetensors"
 
     weights: Floats
     bias: Floats
@@ -39,13 +36,3 @@ class Readout:
     def __call__(self, logits: Floats) -> Floats:
         """The log-odds of a call-off; then, for each tool, those of now, soon and coming against waiting."""
         return logits @ self.weights.T + self.bias
-
-    def save(self, folder: Path) -> None:
-        save_file({"weights": np.ascontiguousarray(self.weights), "bias": self.bias}, folder / _FILE)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        try:
-            return cls(**load_file(folder / _FILE))
-        except (OSError, TypeError, SafetensorError) as error:
-            raise Damaged(f"Cannot read {folder / _FILE}: {error}") from None

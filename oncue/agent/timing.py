@@ -31,6 +31,7 @@ class Calibration(BaseModel):
     """Fitted on conversations that training did not see. The defaults serve when there are too few."""
 
     scale: float = 1.0
+    phrases: float = 0.0  # the weight of the second opinion; with 0, the adapter has none
     shifts: tuple[float, float, float] = (0.0, 0.0, 0.0)
     soon_weight: float = 0.25  # how much a call that may still be a few messages away counts towards `ready`
     ready: float = 0.3
@@ -42,9 +43,9 @@ class Calibration(BaseModel):
     one_at_a_time: bool = False  # only the likeliest tool can be ready
     muted: list[str] = []  # tools that people have taken to rejecting
 
-    def chances(self, scores: Floats) -> Floats:
-        """From the readout's scores at each step to steps x tools x (now, soon, coming)."""
-        scores = margins(scores) * self.scale + np.array(self.shifts, np.float32)
+    def chances(self, scores: Floats, second: Floats | float = 0) -> Floats:
+        """From the readout's scores at each step, and the second opinion, to steps x tools x (now, soon, coming)."""
+        scores = margins(scores) * self.scale + second * self.phrases + np.array(self.shifts, np.float32)
         chances: Floats = np.exp(scores - np.logaddexp(0, np.logaddexp.reduce(scores, axis=-1, keepdims=True)))
         return chances
 

@@ -191,7 +191,7 @@ class CanarySettings(Section):
 
 class GrpoSettings(Section):
     epochs: float = Field(0.5, ge=0)
-    max_minutes: float = Field(20, gt=0)
+    max_minutes: float = Field(12, gt=0)
     learning_rate: float = Field(1e-4, gt=0)
     group: int = Field(32, ge=2)
     rewards: dict[str, FiniteFloat] = Field({"payoff": 1, "timing": 0.25, "consistency": 0.25}, min_length=1)
@@ -226,7 +226,7 @@ class LiveSettings(Section):
 
 class LearnSettings(Section):
     epochs: int = Field(6, ge=1)
-    max_minutes: float = Field(85, gt=0)
+    max_minutes: float = Field(73, gt=0)
     learning_rate: float = Field(7e-4, gt=0)
     rank: Literal[8, 16, 32, 64] = 16
     batch_tokens: int = Field(500, ge=1)

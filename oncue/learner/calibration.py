@@ -9,6 +9,7 @@ import torch
 
 from oncue.agent.embedded.network import Network
 from oncue.agent.foresight import foresee
+from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Timing, margins
@@ -17,6 +18,7 @@ from oncue.core.referee import Score, Use, same_tool, score, total
 from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
 from oncue.learner.pages import UNKNOWN, Example
+from oncue.learner.phrase_training import keys_by_step
 from oncue.learner.student import hidden_states, label_logits
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
@@ -31,6 +33,7 @@ class Observed(NamedTuple):
     case: Case
     scores: Floats
     timings: list[list[int]]
+    second: Floats | float = 0
 
 
 def logits_at_probes(network: Network, renderer: Renderer, page: Example) -> torch.Tensor:
@@ -38,10 +41,11 @@ def logits_at_probes(network: Network, renderer: Renderer, page: Example) -> tor
 
 
 @torch.inference_mode()
-def observe(network: Network, renderer: Renderer, readout: Readout, case: Case) -> Observed:
+def observe(network: Network, renderer: Renderer, readout: Readout, phrases: Phrases | None, case: Case) -> Observed:
     pages = Lesson(renderer, case).examples
     logits = torch.cat([logits_at_probes(network, renderer, page) for page in pages]).cpu().numpy()
-    return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes])
+    second = np.stack([phrases(keys) for keys in keys_by_step(case.facts)]) if phrases else 0
+    return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes], second)
 
 
 def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1) -> Calibration | None:
@@ -98,7 +102,7 @@ def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence
     """
     scores: defaultdict[str, Score] = defaultdict(Score)
     for one in observed:
-        chances = calibration.chances(one.scores)
+        chances = calibration.chances(one.scores, one.second)
         trace = list(foresee(calibration, tools, one.case.facts, chances))
         found = defaultdict(Score, score([trace], same_tool))
         for counts in found.values():
@@ -117,15 +121,16 @@ def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence
 
 
 def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
-    """One temperature, and one shift for each timing, by maximum likelihood."""
+    """A weight for each of the two opinions, and a shift for each timing, by maximum likelihood."""
     scores = torch.from_numpy(margins(np.concatenate([one.scores for one in observed]))).flatten(0, 1)
+    second = torch.from_numpy(np.concatenate([0 * margins(one.scores) + one.second for one in observed])).flatten(0, 1)
     timings = torch.tensor([row for one in observed for row in one.timings]).flatten()
-    change = torch.zeros(4, requires_grad=True)
+    change = torch.zeros(5, requires_grad=True)
     optimizer = torch.optim.LBFGS([change], max_iter=30, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         optimizer.zero_grad()
-        logits = torch.nn.functional.pad(scores * change[0].exp() + change[1:], (0, 1))
+        logits = torch.nn.functional.pad(scores * change[0].exp() + second * change[1] + change[2:], (0, 1))
         # The penalty keeps the fit finite where the logs are perfectly predictable.
         value = (
             torch.nn.functional.cross_entropy(logits, timings, ignore_index=UNKNOWN, reduction="sum")
@@ -135,8 +140,8 @@ def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
         return value
 
     optimizer.step(loss)
-    log_scale, now, soon, coming = change.tolist()
-    return Calibration(scale=float(np.exp(log_scale)), shifts=(now, soon, coming))
+    log_scale, phrases, now, soon, coming = change.tolist()
+    return Calibration(scale=float(np.exp(log_scale)), phrases=phrases, shifts=(now, soon, coming))
 
 
 def _peak(f1: Sequence[float]) -> tuple[float, int]:

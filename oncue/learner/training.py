@@ -11,6 +11,7 @@ import torch
 
 from oncue.agent.embedded.network import load_network
 from oncue.agent.manifest import Fingerprint, Manifest
+from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Renderer, words
 from oncue.agent.timing import Calibration
 from oncue.core.errors import InvalidInput
@@ -23,6 +24,7 @@ from oncue.learner.cold_start import cold_start
 from oncue.learner.curriculum import Curriculum
 from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
+from oncue.learner.phrase_training import train_phrases
 from oncue.learner.plan import Plan
 from oncue.learner.progress import Progress, follow
 from oncue.learner.ruler import RUBRICS, Ruler
@@ -70,8 +72,9 @@ def train(
             )
 
         if plan.parent and held_out and not simulator:  # the student is still the same as its parent
-            seen = [observe(student.network, curriculum.renderer, student.head.readout(), case) for case in held_out]
-            earlier = Manifest.load(project.adapters.folder(plan.parent))
+            earlier = Manifest.load(folder := project.adapters.folder(plan.parent))
+            opinions = student.head.readout(), earlier.phrases(folder)
+            seen = [observe(student.network, curriculum.renderer, *opinions, case) for case in held_out]
             provenance["parents_recall"] = round(recall_of(earlier.calibration, list(earlier.format.tools), seen), 4)
         if plan.speaks and not plan.parent and not team.from_leader(any(run.glob("warm_start*.pt"))):
             provenance["cold_start"] = cold_start(student, curriculum, settings, own, team, progress.report)
@@ -88,7 +91,7 @@ def train(
             objective = SegmentGrpo(student, curriculum.renderer, simulator, settings, engine, label)
             run_stage("FACA", objective, Stage("faca", faca.steps, 1, faca.max_minutes, faca.learning_rate), own)
     if team.leads:
-        finish(project, plan, student, curriculum.renderer, provenance, held_out, run / "adapter", progress.report)
+        finish(project, plan, student, curriculum, provenance, held_out, run / "adapter", progress.report)
     return run / "adapter"
 
 
@@ -117,28 +120,29 @@ def finish(
     project: Project,
     plan: Plan,
     student: Student,
-    renderer: Renderer,
+    curriculum: Curriculum,
     provenance: dict[str, Any],
     held_out: Sequence[Case],
     draft: Path,
     report: Report,
 ) -> Path:
-    """Save and calibrate."""
+    """Save, add the second opinion, and calibrate."""
     shutil.rmtree(draft, ignore_errors=True)
     student.save(draft)
     plan.save(draft)
-    readout = student.head.readout()
+    readout, renderer = student.head.readout(), curriculum.renderer
     readout.save(draft)
+    held_out = () if plan.simulation else held_out
+    phrases = train_phrases(renderer, curriculum.cases, plan.settings.seed) if held_out else None
     observed = []
-    for case in () if plan.simulation else held_out:
-        observed.append(observe(student.network, renderer, readout, case))
+    for case in held_out:
+        observed.append(observe(student.network, renderer, readout, phrases, case))
         report("Calibrating", len(observed) / len(held_out), "")
-    inherited = Manifest.load(project.adapters.folder(plan.parent)).calibration if plan.parent else Calibration()
-    calibration = (
-        LIKELIER
-        if plan.simulation
-        else calibrate(list(renderer.format.tools), observed, provenance.get("parents_recall", 1)) or inherited
-    )
+    calibration = calibrate(list(renderer.format.tools), observed, provenance.get("parents_recall", 1))
+    if not calibration:
+        calibration, phrases = (LIKELIER, None) if plan.simulation else _inherited(project, plan.parent)
+    if phrases and calibration.phrases:
+        phrases.save(draft)
     Manifest(
         base_model=plan.model,
         base_revision=student.network.revision,
@@ -150,6 +154,13 @@ def finish(
         provenance=provenance,
     ).save(draft)
     return draft
+
+
+def _inherited(project: Project, parent: str | None) -> tuple[Calibration, Phrases | None]:
+    if not parent:
+        return Calibration(), None
+    manifest = Manifest.load(folder := project.adapters.folder(parent))
+    return manifest.calibration, manifest.phrases(folder)
 
 
 @torch.no_grad()

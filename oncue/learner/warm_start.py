@@ -46,14 +46,14 @@ def supervised_loss(student: Student, examples: Sequence[Example], outputs: Sequ
     upcoming = student.head.upcoming(torch.cat([output.logits for output in outputs]))
     targets = tensor([probe.upcoming for probe in probes])
     loss = loss + _UPCOMING_WEIGHT * cross_entropy(upcoming, targets, ignore_index=UNKNOWN, reduction="sum")
-    timings = _timing_loss(torch.cat([output.timings for output in outputs]), tensor([p.timings for p in probes]))
+    timings = timing_loss(torch.cat([output.timings for output in outputs]), tensor([p.timings for p in probes]))
     loss = loss + timings.sum(1) @ timings.new_tensor([probe.weight for probe in probes])
     scores, withdraw = torch.cat([output.scores[:, 0] for output in outputs]), tensor([p.withdraw for p in probes])
     known = withdraw != UNKNOWN
     return loss + binary_cross_entropy_with_logits(scores[known], withdraw[known].float(), reduction="sum")
 
 
-def _timing_loss(log_chances: Tensor, timings: Tensor) -> Tensor:
+def timing_loss(log_chances: Tensor, timings: Tensor) -> Tensor:
     """Cross-entropy of each tool's four timings, with less weight on telling `coming` from `wait`."""
     exact = log_chances.gather(-1, timings.clamp(min=0)[..., None])[..., 0]
     coarse = torch.where(timings >= Timing.COMING, log_chances[..., Timing.COMING :].logsumexp(-1), exact)

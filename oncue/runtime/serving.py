@@ -18,6 +18,7 @@ from oncue.agent.decision import Decision
 from oncue.agent.engine import Engine
 from oncue.agent.exploration import Exploration
 from oncue.agent.manifest import Manifest
+from oncue.agent.phrases import Phrases
 from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Readout
@@ -51,10 +52,10 @@ def open_pool(project: Project, settings: VllmSettings, *, served: bool = False)
 
 
 async def load_policy(project: Project, version: str, pool: "Pool | None") -> Policy:
-    def read() -> tuple[Manifest, Readout, Renderer]:
+    def read() -> tuple[Manifest, Readout, Phrases | None, Renderer]:
         manifest = Manifest.load(folder)
         tokenizer = load_tokenizer(manifest.model_name(project.settings.model.name), manifest.base_revision)
-        return manifest, Readout.load(folder), Renderer(manifest.format, tokenizer)
+        return manifest, Readout.load(folder), manifest.phrases(folder), Renderer(manifest.format, tokenizer)
 
     def embed() -> Engine:
         from oncue.agent.embedded.engine import open_engine  # torch takes seconds to import, and is not always needed
@@ -64,17 +65,17 @@ async def load_policy(project: Project, version: str, pool: "Pool | None") -> Po
         return engine
 
     folder = project.adapters.folder(version)
-    manifest, readout, renderer = await asyncio.to_thread(read)
+    manifest, readout, phrases, renderer = await asyncio.to_thread(read)
     if not (folder / "adapter_model.safetensors").is_file():  # vLLM would go on to look for a pickle
         raise Damaged(f"{folder} has no adapter_model.safetensors, and no other form of weights is loaded.")
     if pool is None:
-        return Policy(version, renderer, readout, manifest.calibration, await asyncio.to_thread(embed))
+        return Policy(version, renderer, readout, manifest.calibration, await asyncio.to_thread(embed), phrases)
     from oncue.agent.vllm.engine import VllmEngine
 
     await (remote := VllmEngine(pool, version, manifest.format.labels, renderer.tokenizer)).install(
         manifest.fingerprint
     )
-    return Policy(version, renderer, readout, manifest.calibration, remote)
+    return Policy(version, renderer, readout, manifest.calibration, remote, phrases)
 
 
 class Serving:

@@ -5,8 +5,9 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, insert, select
+from sqlalchemy import Connection, MetaData, Select, Table, delete, func, insert, select
 
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Dispatched
@@ -26,12 +27,7 @@ def back_up(project: Project, path: Path) -> int:
         raise Conflict(f"{path} exists. Choose another name.")
     with TemporaryDirectory(dir=path.parent, prefix=".backup-") as name:
         scratch = Path(name)
-        with (
-            closing(Database(scratch / _DATABASE)) as copy,
-            project.database.snapshot() as ours,
-            copy.writing() as theirs,
-        ):
-            count = _copy(ours, theirs, tables.metadata.sorted_tables)
+        count = _save(project.database, scratch / _DATABASE)
         (partial := scratch / "partial").touch(mode=0o600)
         with tarfile.open(partial, "w") as archive:
             archive.add(scratch / _DATABASE, _DATABASE)
@@ -59,7 +55,7 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
             raise InvalidInput(f"{path} is not a whole backup: {str(error).splitlines()[0]}") from None
         if not (scratch / _DATABASE).exists():
             raise InvalidInput(f"{path} is not a backup of Oncue's: it has no {_DATABASE}.")
-        with closing(Database(scratch / _DATABASE)) as source:
+        with closing(Database(scratch / _DATABASE)) as source, closing(project.database):  # which detaches the file
             _doubt_queued_calls(EventLog(source))
             for folder in scratch.glob("adapters/*"):
                 if folder.name not in project.adapters.versions():
@@ -72,7 +68,11 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
                     ours.exec_driver_sql("LOCK TABLE conversations IN EXCLUSIVE MODE")
                 for table in reversed(chosen):
                     ours.execute(delete(table))
-                count = _copy(theirs, ours, chosen)
+                if project.database.file:
+                    _copy_within_sqlite(scratch / _DATABASE, ours, chosen)
+                else:
+                    _copy(theirs, ours, chosen)
+                count = _count(ours)
     shutil.rmtree(project.run, ignore_errors=True)
     return count
 
@@ -93,11 +93,35 @@ def _doubt_queued_calls(log: EventLog) -> None:
             log.append(Addition(conversation, graph.length, [Dispatched(at=run.approved.at, action=action, key="")]))
 
 
-def _copy(source: Connection, target: Connection, chosen: list[Table]) -> int:
+def _save(database: Database, path: Path) -> int:
+    if database.file:
+        path.touch(mode=0o600)
+        with database.reading() as ours:
+            ours.exec_driver_sql("VACUUM INTO ?", (str(path.absolute()),))
+    with closing(Database(path)) as copy, copy.writing() as theirs:
+        if not database.file:
+            with database.snapshot() as ours:
+                _copy(ours, theirs, tables.metadata.sorted_tables)
+        return _count(theirs)
+
+
+def _copy(source: Connection, target: Connection, chosen: list[Table]) -> None:
     for table in chosen:
-        numbered = table.autoincrement_column  # the target numbers those afresh, in the same order
-        columns = [column for column in table.c if column is not numbered]
-        query = select(*columns).order_by(numbered).execution_options(yield_per=_ROWS)
-        for rows in source.execute(query).partitions():
+        for rows in source.execute(_rows(table).execution_options(yield_per=_ROWS)).partitions():
             target.execute(insert(table), [row._asdict() for row in rows])
-    return target.scalar(select(func.count()).select_from(tables.conversations)) or 0
+
+
+def _copy_within_sqlite(source: Path, target: Connection, chosen: list[Table]) -> None:
+    target.exec_driver_sql("ATTACH ? AS saved", (str(source.absolute()),))
+    for table in chosen:
+        query = _rows(table.to_metadata(MetaData(), "saved"))
+        target.execute(insert(table).from_select(query.selected_columns.keys(), query))
+
+
+def _rows(table: Table) -> Select[*tuple[Any, ...]]:
+    numbered = table.autoincrement_column  # the target numbers those afresh, in the same order
+    return select(*(column for column in table.c if column is not numbered)).order_by(numbered)
+
+
+def _count(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(tables.conversations)) or 0

@@ -4,9 +4,8 @@ import json
 from itertools import groupby
 from pathlib import Path
 
-from oncue.agent.reactions import POLARITIES
-
 HERE = Path(__file__).parent
+LINKS = ["", "", "", "also ", "Oh and ", "btw ", "Another thing, ", "Anyway, ", "While I have you, ", "so ", "Second: "]
 
 
 def rows(path):
@@ -45,4 +44,13 @@ def abcd(folder, split):
 
 
 def written():
-    return [(said, answer, [kind]) for kind, said, answer in table("written.tsv") if kind in POLARITIES]
+    return [(said, answer, [kind]) for kind, said, answer in [*table("written.tsv"), *table("outcomes.tsv")]]
+
+
+def going_on(rng):
+    """A reaction and then the next problem, in one turn. The problem is no verdict on what the agent just did."""
+    problems = [problem for (problem,) in table("problems.txt")]
+    for kind, said, answer in table("outcomes.tsv"):
+        if kind != "closes":
+            stop = "" if answer[-1] in ".!?" else rng.choice([".", ".", ",", "!", ""])
+            yield said, f"{answer}{stop} {rng.choice(LINKS)}{rng.choice(problems)}", [kind]

@@ -66,13 +66,13 @@ def batches(data, tokenizer, rng):
 
 
 def fit(model, data, tokenizer):
-    rng, steps = Random(0), EPOCHS * -(-len(data) // BATCH)
+    rng, steps = Random(0), EPOCHS * -(-len([*data, *examples.going_on(Random())]) // BATCH)
     optimizer = torch.optim.AdamW([weight for weight in model.parameters() if weight.requires_grad], RATE, fused=True)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 20, steps)
     fast = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for epoch in range(EPOCHS):
         losses = []
-        for tokens, sides, allowed in batches(data, tokenizer, rng):
+        for tokens, sides, allowed in batches([*data, *examples.going_on(rng)], tokenizer, rng):
             with torch.autocast("cpu", torch.bfloat16, enabled=fast):
                 chances = model(tokens, sides, tokens != 0)
             loss = -0.97 * (chances * allowed).sum(1).log().mean() - 0.03 * chances.log().mean()
@@ -104,7 +104,7 @@ if __name__ == "__main__":
     support = examples.abcd(options.data / "abcd", "train") + examples.written()
     data = [*examples.sgd(options.data / "sgd/reactions-train.jsonl"), *support]
     torch.manual_seed(0)
-    tokenizer, kept = smaller_tokenizer(data)
+    tokenizer, kept = smaller_tokenizer([*data, *examples.going_on(Random(0))])
     classifier = Classifier(kept).train()
     fit(classifier, data, tokenizer)
     export(classifier.eval(), tokenizer, options.folder)

@@ -265,6 +265,6 @@ def test_the_shops_splits_are_apart_and_the_reader_has_not_seen_its_words():
     train, test = (set(environment.tasks(split)) for split in ("train", "test"))
     assert test and not train & test and not any(kind in task for kind in shop.SCRIPT["untrained"] for task in train)
     assert list(islice(environment.examples(), 3)) == list(islice(environment.examples(), 3))
-    written = (Path(__file__).parents[2] / "scripts/reader/written.tsv").read_text().lower()
+    written = "".join(path.read_text() for path in Path(__file__).parents[2].glob("scripts/reader/*.tsv")).lower()
     phrases = [text for texts in shop.SCRIPT["reactions"].values() for text in texts if len(text.split()) > 2]
-    assert not [text for text in phrases if f"\t{text.lower()}\n" in written]
+    assert written and not [text for text in phrases if f"\t{text.lower()}\n" in written]

@@ -1,7 +1,7 @@
 """FACA against outcome-only GRPO on the simulated shop, with a model of about a million parameters.
 
 All arms share one cold start, the same tasks for each seed, and one budget of steps. Each of the two methods gets the
-best of the same learning rates, chosen on training tasks and on two other seeds. The last line is JSON.
+best of the same optimiser settings, chosen on training tasks and on two other seeds. The last line is JSON.
 """
 
 import argparse
@@ -43,7 +43,7 @@ from oncue.storage.project import Project
 TASKS, GROUP = 4, 8
 STEPS = 20  # by 40, outcome-only GRPO is near the ceiling, and the tasks no longer tell the two apart
 SEEDS, TUNING_SEEDS = (1, 2, 3), (0, 4)
-RATES = (1e-3, 2e-3, 3e-3)
+PACES = ((1e-3, 1), (2e-3, 1), (3e-3, 1), (5e-4, 3), (1e-3, 3))  # a learning rate, and the updates on each batch
 TEST_TASKS, RUNS = 100, 3
 SETTINGS = {
     "tools": [{"file": "tools.json"}],
@@ -127,16 +127,17 @@ def cold_start(folder):
         project.adapters.promote(project.adapters.publish(draft))
 
 
-def run_arm(folder, name, seed, rate, steps):
+def run_arm(folder, name, seed, pace, steps):
     """Its curve of success in training, and its figures as served. A finished arm is kept, so that a run can resume."""
-    if (kept := folder / f"{name} {seed} {rate} {steps}.json").exists():
+    rate, updates = pace
+    if (kept := folder / f"{name} {seed} {rate} {updates} {steps}.json").exists():
         return json.loads(kept.read_text())
     torch.set_num_threads(1)
     project = open_project(folder)
     settings, (weight, label) = project.settings.learn, ARMS[name]
     settings.seed, settings.faca = (
         seed,
-        settings.faca.model_copy(update={"weight": weight, "tasks": TASKS, "group": GROUP}),
+        settings.faca.model_copy(update={"weight": weight, "tasks": TASKS, "group": GROUP, "updates": updates}),
     )
     plan = Plan.draw_up(project, found := Experience(project)).model_copy(update={"parent": project.adapters.active()})
     student, curriculum = training.enrol(project, training.Course(plan, found.cases("train")[:200]))
@@ -150,14 +151,14 @@ def run_arm(folder, name, seed, rate, steps):
     splits = ["train"] if seed in TUNING_SEEDS else ["test", "long", "unseen"] if seed == SEEDS[0] else ["test"]
     result = {
         split: rollouts.figures(
-            rollouts.simulate(project, version, split, RUNS if split in ("train", "test") else 1, TEST_TASKS, seed)
+            rollouts.simulate(project, version, split, RUNS if split == "test" else 1, TEST_TASKS, seed)
         )
         for split in splits
     }
     result["curve"] = [round(batch["success"], 3) for batch in batches]
     result["telemetry"] = {key: round(fmean(batch[key] for batch in batches), 3) for key in (batches or [{}])[0]}
     kept.write_text(json.dumps(result))
-    print(name, seed, rate, steps, {split: result[split]["pass@1"] for split in splits}, file=sys.stderr, flush=True)
+    print(name, seed, pace, steps, {split: result[split]["pass@1"] for split in splits}, file=sys.stderr, flush=True)
     return result
 
 
@@ -186,10 +187,10 @@ def main():
             started = {key: pool.submit(run_arm, folder, *arm) for key, arm in arms.items()}
             return {key: future.result() for key, future in started.items()}
 
-        choices = [(name, rate) for name in ("outcome", "faca") for rate in RATES]
-        trials = run({(name, rate, seed): (name, seed, rate, steps) for name, rate in choices for seed in TUNING_SEEDS})
+        choices = [(name, pace) for name in ("outcome", "faca") for pace in PACES]
+        trials = run({(name, pace, seed): (name, seed, pace, steps) for name, pace in choices for seed in TUNING_SEEDS})
         tuned = {one: fmean(trials[*one, seed]["train"]["pass@1"] for seed in TUNING_SEEDS) for one in choices}
-        control, ours = (max(RATES, key=lambda rate, name=name: tuned[name, rate]) for name in ("outcome", "faca"))
+        control, ours = (max(PACES, key=lambda pace, name=name: tuned[name, pace]) for name in ("outcome", "faca"))
         seeds = {name: SEEDS if name in ("outcome", "faca", "reader") else SEEDS[:1] for name in ARMS}
         arms = {
             (name, seed): (name, seed, control if name == "outcome" else ours, steps)
@@ -212,7 +213,7 @@ def main():
             for (name, seed), found in results.items()
             if seed == SEEDS[0]
         },
-        "tuning": {f"{name} {rate:g}": round(found, 3) for (name, rate), found in tuned.items()},
+        "tuning": {f"{name} {pace}": round(found, 3) for (name, pace), found in tuned.items()},
         "telemetry": results["faca", SEEDS[0]]["telemetry"],
     }
     print(json.dumps(figures))

@@ -208,7 +208,8 @@ class GrpoSettings(Section):
 class FacaSettings(Section):
     steps: int = Field(40, ge=1)
     max_minutes: float = Field(60, gt=0)
-    learning_rate: float = Field(2e-4, gt=0)
+    learning_rate: float = Field(1e-4, gt=0)
+    updates: int = Field(3, ge=1)
     tasks: int = Field(4, ge=1)
     group: int = Field(8, ge=2)
     weight: FiniteFloat = 0.5

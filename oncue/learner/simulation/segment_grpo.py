@@ -85,7 +85,7 @@ class SegmentGrpo:
     ) -> None:
         """`engine` opens one with the student's weights as they then are."""
         self._student, self._renderer, self._simulator, self._settings = student, renderer, simulator, settings
-        self._engine, self._label, self.updates = engine, label, settings.grpo.updates
+        self._engine, self._label, self.updates = engine, label, settings.faca.updates
         self._tasks = simulator.tasks("train")
         self._lexicon = Lexicon(student.network.tokenizer, student.network.model.config.vocab_size)
         self._groups: list[list[faca.Rollout]] = []

@@ -8,8 +8,10 @@ import json
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +29,12 @@ from oncue.storage.log import Addition
 from oncue.storage.project import Project
 
 PAGES = ("playground", "inbox", "conversations", "conversations/n7", "learning", "tools")
+COMMANDS = (
+    *("--help", "tools list", "keys list", "adapters list", "adapters show", "doctor", "credit", "erase n3"),
+    *("eval twenty.jsonl", "import twenty.jsonl", "reactions twenty.jsonl", "annotate --limit 1000"),
+    *("backup saved.tar", "restore saved.tar --replace", "learn"),
+)
+LEARN = "learn: {rank: 8, max_minutes: 0.1, grpo: {epochs: 0}}\n"  # what is timed is all but the training itself
 
 
 def served(number, repeats=1):
@@ -67,6 +75,8 @@ def build(folder, conversations, tools):
         json.dumps(known + [known[0] | {"name": f"other_{n}"} for n in range(tools - len(known))])
     )
     project, kinds = Project.create(folder / "oncue.yaml", [folder / "tools.json"]), list(map(served, range(500)))
+    project.config.write_text(project.config.read_text() + LEARN)
+    (folder / "twenty.jsonl").write_text("".join(f"{json.dumps(conversation(10**6 + n))}\n" for n in range(20)))
     for start in range(0, conversations, 500):
         project.log.append(*(replace(kind, conversation=f"n{start + n}") for n, kind in enumerate(kinds)))
     project.adapters.promote(project.adapters.publish(shutil.copytree(STARTER, project.state / "draft")))
@@ -105,8 +115,26 @@ def endpoints(http):
             path: timed(get(path))
             for path in ("/v1/inbox", "/v1/tools", "/v1/tools/figures", "/v1/learning", "/metrics", "/readyz")
         },
+        **verdicts(http),
+        "correct a reaction": timed(
+            lambda: http.put("/v1/conversations/long/reactions/1", json={"kind": "confirms"}).raise_for_status()
+        ),
         "erase": timed(lambda: http.delete(f"/v1/conversations/n{next(doomed)}").raise_for_status()),
     }
+
+
+def verdicts(http):
+    """On the cards that were left standing."""
+    cards = iter(http.get("/v1/inbox").json()["ready"])
+
+    def give(verdict):
+        card = next(cards)
+        body = {"revision": card["revision"]} if verdict != "seen" else None
+        http.post(
+            f"/v1/conversations/{card['conversation']}/actions/{card['action']}/{verdict}", json=body
+        ).raise_for_status()
+
+    return {verdict: timed(partial(give, verdict)) for verdict in ("seen", "approve", "reject")}
 
 
 def console(url, http):
@@ -146,10 +174,10 @@ def measure(folder, conversations, tools, repeats):
             base_url=(url := f"http://127.0.0.1:{port}"), headers={"Authorization": f"Bearer {KEY}"}, timeout=60
         )
         figures |= console(url, http) | endpoints(http)
-        for command in ("--help", "tools list", "keys list", "adapters list", "credit", "erase n3", "backup saved.tar"):
-            figures[f"oncue {command}"] = timed(
-                lambda c=command: subprocess.run([*ONCUE, *c.split()], cwd=folder, check=True, capture_output=True), 1
-            )
+        for command in COMMANDS:
+            run = partial(subprocess.run, [*ONCUE, *command.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            figures[f"oncue {command}"] = timed(run, 1)
+            print(conversations, command, figures[f"oncue {command}"], file=sys.stderr)
     return figures
 
 

@@ -26,7 +26,7 @@ def can_compile(network: Network) -> bool:
 class Compiled:
     """A `Passes`. It takes the network's layers away, to free their memory."""
 
-    most_spans, cache_dtype = LANES, torch.float16
+    most_spans, token_step, cache_dtype = LANES, 1, torch.float16
 
     def __init__(self, network: Network) -> None:
         decoder, config = network.model.get_decoder(), network.model.config

@@ -17,7 +17,6 @@ from oncue.agent.engine import Form, Reading
 
 _PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
 _PASS_TOKENS = 1024
-_TOKEN_STEP = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
 
 class Request(NamedTuple):
@@ -60,7 +59,7 @@ class Job:
             return None
         return Reading(self.sheet.logits, [writer.values for writer in self._writers])
 
-    def share(self) -> Share:
+    def share(self, step: int) -> Share:
         prompt, read, offset = self.request.tokens, len(self.sheet.tokens), len(self._branches)
         self._chunk = prompt[read : read + _PROMPT_CHUNK]
         tokens, positions = list(self._chunk), list(range(read, read + len(self._chunk)))
@@ -75,7 +74,7 @@ class Job:
                 positions += range(len(prompt) + cached, len(prompt) + len(draft))
                 self._branches += [branch] * (len(draft) - cached)
                 self._drafts.append(_Draft(writer, draft, choices, range(first, len(self._branches))))
-        padding = -len(tokens) % _TOKEN_STEP
+        padding = -len(tokens) % step
         tokens, positions = tokens + [0] * padding, positions + [0] * padding
         self._branches += [DISCARDED] * padding
         slots = self.sheet.reserve(len(self._branches))
@@ -107,7 +106,7 @@ def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor) -> tuple
     shares: list[Share] = []
     for job in jobs[: passes.most_spans]:
         if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
-            shares.append(job.share())
+            shares.append(job.share(passes.token_step))
     tokens = [token for share in shares for token in share.tokens]
     positions = [position for share in shares for position in share.positions]
     counts = [len(share.tokens) for share in shares]

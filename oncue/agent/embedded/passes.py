@@ -13,6 +13,7 @@ from oncue.agent.embedded.network import Network
 
 class Passes(Protocol):
     most_spans: int
+    token_step: int  # each span is padded to a multiple of it
     cache_dtype: torch.dtype
 
     def __call__(
@@ -25,6 +26,7 @@ class Eager:
     """The model's own layers, in PyTorch."""
 
     most_spans = sys.maxsize
+    token_step = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
     def __init__(self, network: Network) -> None:
         self._network, self.cache_dtype = network, network.dtype

@@ -118,8 +118,8 @@ class Ledger:
         return self._signals.setdefault(conversation, asyncio.Event())
 
     def with_open(self, tools: Iterable[str]) -> list[str]:
-        """The recent conversations that have an open action for one of these tools."""
-        return [id for id, kept in self._kept.items() if not kept.graph.open.keys().isdisjoint(tools)]
+        """The recent conversations that may have an open action for one of these tools. Any that is in use may."""
+        return [*self._locks, *(id for id, kept in self._kept.items() if not kept.graph.open.keys().isdisjoint(tools))]
 
     def _lock(self, conversation: str) -> asyncio.Lock:
         return self._locks.setdefault(conversation, asyncio.Lock())

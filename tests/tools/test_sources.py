@@ -83,6 +83,20 @@ def test_a_changed_schema_is_noticed_and_open_actions_are_checked_again(tmp_path
         assert desk.act("approve", action).status_code == 409
 
 
+def test_a_conversation_that_is_in_use_is_checked_again_too(runtime):
+    ledger, found = runtime.conversations.ledger, []
+
+    async def meanwhile(draft):
+        found.extend(ledger.with_open(["note"]))
+
+    async def session():
+        async with runtime.running():
+            await ledger.change("busy", meanwhile)
+
+    asyncio.run(session())
+    assert found == ["busy"]
+
+
 def test_an_mcp_server_over_http_gets_its_headers(start, tmp_path, monkeypatch):
     desk = start()
     monkeypatch.setenv("INNER_KEY", desk.headers["Authorization"])

@@ -75,6 +75,18 @@ def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypat
                 assert error(asyncio.run(engine.read(name, tokens)).logits, expected) < allowed
 
 
+@pytest.mark.parametrize("dtype", ["auto", "float32"])
+def test_answers_are_the_same_while_a_loading_model_has_changed_the_default_dtype(start, dtype):
+    with start(dtype=dtype)[0] as engine:
+        expected = asyncio.run(engine.read("before", prompt(0, 9))).logits
+        torch.set_default_dtype(torch.bfloat16)
+        try:
+            found = asyncio.run(engine.read("during", prompt(0, 9))).logits
+        finally:
+            torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_compiled_conversations_share_passes_and_do_not_affect_each_other(start):
     prompts = [prompt(number, 3 + 4 * number) for number in range(llama_graph.LANES + 3)]
 

@@ -38,7 +38,9 @@ class Compiled:
     def __call__(
         self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
     ) -> tuple[Tensor, Tensor]:
-        cos, sin = (part[0].chunk(2, -1)[0].numpy() for part in self._rotary(torch.empty(0), torch.tensor([positions])))
+        # Never the default dtype: transformers changes that, for all threads, while it loads the next model.
+        angles = self._rotary(torch.empty(0, dtype=torch.float32), torch.tensor([positions]))
+        cos, sin = (part[0].chunk(2, -1)[0].numpy() for part in angles)
         inputs = self._unused | {
             "states": self._embed(torch.tensor([tokens])).float().numpy(),
             "cos": cos,

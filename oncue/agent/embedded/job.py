@@ -88,7 +88,8 @@ class Job:
         if self._chunk and len(self.sheet.tokens) == len(self.request.tokens):
             self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).float().cpu().numpy()
         if self._sampler:  # with Gumbel noise, the best token that a grammar admits is a sample from among them
-            logits = logits - torch.empty(logits.shape).exponential_(generator=self._sampler).log().to(logits.device)
+            noise = torch.empty(logits.shape, dtype=torch.float32).exponential_(generator=self._sampler)
+            logits = logits - noise.log().to(logits.device)
         for draft, scores in zip(self._drafts, logits.split([len(d.choices) for d in self._drafts]), strict=False):
             writer = draft.writer
             writer.verify(draft.tokens, draft.choices, scores)

@@ -119,7 +119,8 @@ def _sums_safely() -> bool:
 
 
 def _random_turn(size: int) -> Tensor:
-    turn: Tensor = torch.linalg.qr(torch.randn(size, size, generator=torch.Generator().manual_seed(0))).Q
+    noise = torch.randn(size, size, dtype=torch.float32, generator=torch.Generator().manual_seed(0))
+    turn: Tensor = torch.linalg.qr(noise).Q
     return turn
 
 

@@ -50,7 +50,7 @@ def attend(
     **_: Any,
 ) -> tuple[Tensor, None]:
     outputs, counts = [], [len(span.bias) for span in spans]
-    queries = query[0] if scaling == 1 else query[0] * scaling
+    queries = query[0] * scaling
     pairs = torch.cat((key, value)).split_with_sizes(counts, 2)
     for span, count, own, pair in zip(spans, counts, queries.split_with_sizes(counts, 1), pairs, strict=True):
         if span.cache is not None:

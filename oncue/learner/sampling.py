@@ -68,7 +68,7 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
             Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, network, lexicon
         )
         while slots and not job.reading:
-            advance(Eager(network), [job], label_weights)
+            advance(Eager(network), [job], label_weights, alone=True)
         added: dict[str, list[int]] = {}
         for member, values in zip(members, job.reading.values if job.reading else [[]] * len(members), strict=True):
             if slots and repr(values) not in added:

@@ -1,5 +1,7 @@
 import asyncio
 from dataclasses import replace
+from queue import SimpleQueue
+from threading import Event
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from transformers import AutoModelForCausalLM
 from oncue.agent.arguments import earlier_arguments, form
 from oncue.agent.embedded import writer
 from oncue.agent.embedded.engine import CACHE_BYTES, PASSES, TOKENS, EmbeddedEngine
+from oncue.agent.embedded.passes import Eager
 from oncue.agent.engine import ANY_LINE, Field, Form
 from oncue.agent.prompt import Prompt
 from oncue.agent.slots import Blank
@@ -111,6 +114,39 @@ def test_concurrent_conversations_share_passes_and_get_their_own_answers(start, 
         np.testing.assert_allclose(reading.logits, expected.logits, atol=1e-3)
         assert reading.values == expected.values
     assert count(PASSES) - second < (second - first) / 3
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_second_pass_overtakes_the_first_and_closing_waits_for_both(start, tiny_network, renderer, fails):
+    begun, go_on = SimpleQueue(), Event()
+
+    class Held(Eager):
+        side_by_side = 2
+
+        def __call__(self, tokens, positions, spans, rows, alone):
+            begun.put(alone)
+            if tokens[0] == 5:
+                go_on.wait(30)
+            return super().__call__(tokens, positions, spans, rows, alone)
+
+    engine = EmbeddedEngine(network := tiny_network(), renderer.format.labels, 2**30, Held(network))
+
+    async def both():
+        first = asyncio.create_task(engine.read("first", [5, 10**6 if fails else 6]))
+        assert await asyncio.to_thread(begun.get)
+        second = await engine.read("second", [7, 8])
+        assert not begun.get() and not first.done()
+        closed = asyncio.create_task(asyncio.to_thread(engine.close))
+        go_on.set()
+        await closed
+        return *await asyncio.gather(first, return_exceptions=True), second
+
+    (first, second), plain = asyncio.run(both()), start()
+    np.testing.assert_allclose(second.logits, read(plain, "c", [7, 8]).logits, atol=1e-4)
+    if fails:
+        assert isinstance(first, IndexError)
+    else:
+        np.testing.assert_allclose(first.logits, read(plain, "c", [5, 6]).logits, atol=1e-4)
 
 
 def test_the_cache_stays_under_its_cap(start):

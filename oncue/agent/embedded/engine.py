@@ -1,4 +1,4 @@
-"""The embedded engine: one thread owns the model, and every waiting conversation shares its next forward pass."""
+"""The embedded engine: every waiting conversation shares the next forward pass of one of its threads."""
 
 import asyncio
 from collections import deque
@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Thread
+from threading import Condition, Thread
 
 import torch
 from prometheus_client import Counter, Gauge
@@ -37,12 +36,16 @@ class EmbeddedEngine:
         self._label_weights = network.label_weights(labels)
         self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
         self._shelf = Shelf()
-        self._inbox: SimpleQueue[Request | str | None] = SimpleQueue()  # work, a conversation to forget, or the end
+        self._changed = Condition()  # guards the shelf and all of the following
         self._waiting: deque[Request] = deque()
         self._jobs: list[Job] = []
+        self._taken: set[Job] = set()  # those in a pass, which only its thread may touch
         self._closing = False
-        self._thread = Thread(target=self._work, name="oncue-engine", daemon=True)
-        self._thread.start()
+        self._threads = [
+            Thread(target=self._work, name="oncue-engine", daemon=True) for _ in range(self._passes.side_by_side)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def prepare(self, grammars: Iterable[str], token: int) -> None:
         """Compile the grammars and run the model once, so that the first conversation does not wait for either."""
@@ -57,42 +60,62 @@ class EmbeddedEngine:
         return await asyncio.wrap_future(self._submit(conversation, tokens, forms, seed))
 
     def forget(self, conversation: str) -> None:
-        self._inbox.put(conversation)
+        with self._changed:
+            self._shelf.take(conversation)
 
     def close(self) -> None:
         """Finish the requests in hand, then stop."""
-        self._inbox.put(None)
-        self._thread.join()
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
 
     def _submit(
         self, conversation: str, tokens: Sequence[int], forms: Sequence[Form], seed: int | None
     ) -> Future[Reading]:
-        if self._closing:
-            raise Unavailable("The engine has stopped.")
         answer: Future[Reading] = Future()
-        self._inbox.put(Request(conversation, list(tokens), forms, answer, seed))
+        with self._changed:
+            if self._closing:
+                raise Unavailable("The engine has stopped.")
+            self._waiting.append(Request(conversation, list(tokens), forms, answer, seed))
+            self._changed.notify()
         return answer
 
     @torch.inference_mode()
     def _work(self) -> None:
         if isinstance(self._passes, Compiled):  # this thread's OpenMP workers would spin on the cores that it needs
             torch.set_num_threads(1)
-        while self._jobs or self._waiting or not self._closing:
-            while not self._inbox.empty() or not (self._jobs or self._waiting or self._closing):
-                match self._inbox.get():
-                    case Request() as request:
-                        self._waiting.append(request)
-                    case str(conversation):
-                        self._shelf.take(conversation)
-                    case None:
-                        self._closing = True
-            self._admit()
+        while jobs := self._take():
             try:
-                self._advance()
+                served, tokens = advance(self._passes, jobs, self._label_weights, alone=len(self._jobs) == 1)
             except Exception as error:  # whatever went wrong, these callers hear of it and the thread lives on
-                for job in self._jobs:
+                for job in jobs:
                     _answer(job.request, error)
-                self._jobs = []
+                self._hand_back(jobs, [])
+            else:
+                PASSES.inc()
+                TOKENS.inc(tokens)
+                self._hand_back(jobs, jobs[served:] + jobs[:served])
+
+    def _take(self) -> list[Job]:
+        """Waits for work. There is none only when the engine has closed."""
+        with self._changed:
+            while True:
+                self._admit()
+                free = [job for job in self._jobs if job not in self._taken]
+                if free or (self._closing and not self._waiting):
+                    self._taken.update(jobs := free[: self._passes.most_spans])
+                    if len(jobs) < len(free) or self._closing:
+                        self._changed.notify_all()
+                    return jobs
+                if self._taken or not self._waiting:
+                    self._changed.wait()
+
+    def _hand_back(self, jobs: list[Job], going_on: list[Job]) -> None:
+        with self._changed:
+            self._taken.difference_update(jobs)
+            self._jobs = [job for job in self._jobs if job not in jobs] + going_on
             self._retire()
 
     def _in_use(self) -> int:
@@ -111,15 +134,9 @@ class EmbeddedEngine:
                 _answer(request, error)
         self._retire()
 
-    def _advance(self) -> None:
-        if self._jobs:
-            served, tokens = advance(self._passes, self._jobs, self._label_weights)
-            self._jobs = self._jobs[served:] + self._jobs[:served]
-            PASSES.inc()
-            TOKENS.inc(tokens)
-
     def _retire(self) -> None:
-        finished = [job for job in self._jobs if job.reading or job.request.answer.cancelled()]
+        free = (job for job in self._jobs if job not in self._taken)
+        finished = [job for job in free if job.reading or job.request.answer.cancelled()]
         self._jobs = [job for job in self._jobs if job not in finished]
         for job in finished:
             self._shelf.put(job.request.conversation, job.sheet)

@@ -102,10 +102,10 @@ class Job:
             self._branches.pop()
 
 
-def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor) -> tuple[int, int]:
+def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor, alone: bool) -> tuple[int, int]:
     """One forward pass for the first jobs. Returns how many of them, and how many tokens, it held."""
     shares: list[Share] = []
-    for job in jobs[: passes.most_spans]:
+    for job in jobs:
         if sum(len(share.tokens) for share in shares) < _PASS_TOKENS:
             shares.append(job.share(passes.token_step))
     tokens = [token for share in shares for token in share.tokens]
@@ -114,7 +114,7 @@ def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor) -> tuple
     rows = [
         start + row for share, start in zip(shares, accumulate([0, *counts]), strict=False) for row in share.choices
     ]
-    hidden, logits = passes(tokens, positions, [share.span for share in shares], rows)
+    hidden, logits = passes(tokens, positions, [share.span for share in shares], rows, alone)
     parts = hidden.split(counts)
     for job, part, scores in zip(jobs, parts, logits.split([len(share.choices) for share in shares]), strict=False):
         job.absorb(part, scores, label_weights)

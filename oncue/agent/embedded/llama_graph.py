@@ -5,6 +5,7 @@ it keeps lengths, but it spreads the few huge coordinates over all the others, a
 Each token is rounded by itself, so its result does not depend on the others in its pass.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,8 @@ class LlamaGraph:
         self._turn = _random_turn(self._config.hidden_size)
         self._pairs: list[str] = []
 
-    def open(self, threads: int) -> InferenceSession:
-        """Its outputs are the last hidden states, the logits after `rows`, and the new keys and values."""
+    def open(self, threads: Sequence[int]) -> list[InferenceSession]:
+        """Each gives the last hidden states, the logits after `rows`, and the new keys and values."""
         op, decoder = self._op, self._model.get_decoder()
         states = op("MatMul", "states", self._turn.numpy())
         while decoder.layers:
@@ -47,7 +48,8 @@ class LlamaGraph:
         vocabulary = vocabulary - vocabulary.mean(0)  # which favours no token, and would only take up bits
         logits = self._read(op("Gather", states, "rows", axis=1), decoder.norm, vocabulary, None)
         inputs = _SHARED | {f"{name}{lane}": kind for lane in range(LANES) for name, kind in LANE.items()}
-        return op.open(inputs, [hidden, logits, op("Concat", *self._pairs, axis=0)], threads)
+        outputs = [hidden, logits, op("Concat", *self._pairs, axis=0)]
+        return [op.open(inputs, outputs, number) for number in threads]
 
     def _layer(self, states: str, layer: Any) -> str:
         op, attention, mlp = self._op, layer.self_attn, layer.mlp

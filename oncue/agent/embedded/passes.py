@@ -12,27 +12,31 @@ from oncue.agent.embedded.network import Network
 
 
 class Passes(Protocol):
+    side_by_side: int  # how many may run at once
     most_spans: int
     token_step: int  # each span is padded to a multiple of it
     cache_dtype: torch.dtype
 
     def __call__(
-        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
+        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
     ) -> tuple[Tensor, Tensor]:
-        """The hidden state of each token, and the logits that follow those in `rows`. It fills the spans' caches."""
+        """The hidden state of each token, and the logits that follow those in `rows`. It fills the spans' caches.
+
+        Unless it is `alone`, another pass may need cores too.
+        """
 
 
 class Eager:
     """The model's own layers, in PyTorch."""
 
-    most_spans = sys.maxsize
+    side_by_side, most_spans = 1, sys.maxsize
     token_step = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
     def __init__(self, network: Network) -> None:
         self._network, self.cache_dtype = network, network.dtype
 
     def __call__(
-        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int]
+        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
     ) -> tuple[Tensor, Tensor]:
         hidden = self._network.hidden(tokens, positions, spans)
         chosen = hidden[self._network.tensor(rows)]

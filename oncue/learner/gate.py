@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import astuple
+from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -41,20 +42,43 @@ class Judgement(NamedTuple):
 def on_logs(
     project: Project, cases: Sequence[Case], candidate: str, incumbent: str | None, report: Report
 ) -> Judgement:
+    count = partial(_count, project, cases, report)
+    return compare(list(project.catalog), count(candidate), _if_able(project, count, incumbent))
+
+
+def beside_prompted(
+    project: Project, alone: Judgement, served: Sequence[Case], candidate: str, form: str, report: Report
+) -> Judgement:
+    """A first adapter is faster and cheaper than the prompted policy, so it has only not to be clearly worse."""
+    new = _count(project, served, report, candidate)
+    calls = new[:, 0, :, 1].sum()
+    if calls < _ENOUGH_CALLS <= alone.figures["calls"] - calls:  # a few trial chats do not outweigh an imported log
+        return alone
+    if not calls:
+        return Judgement(False, "no held-out conversation has a call to judge it by", alone.figures)
+    tools, old = list(project.catalog), _count(project, served, report, f"prompted:{form}")
+    gains = _gains(*_resampled(new, old))
+    best_case = float(np.percentile(gains, 100 - _BOUND))
+    return Judgement(
+        best_case >= -_SLACK,
+        f"its mean of tool and exact F1 differs from the prompted policy's by {gains[0]:+.3f} "
+        f"(upper bound {best_case:+.3f})",
+        alone.figures
+        | {"prompted": _scores(tools, old) | {"conversations": len(served), "gain": round(float(gains[0]), 4)}},
+    )
+
+
+def _count(project: Project, cases: Sequence[Case], report: Report, policy: str) -> Counts:
     tools, logs = list(project.catalog), [as_log(case.facts) for case in cases]
-
-    def count(version: str) -> Counts:
-        traces = replay(project, version, logs, lambda done: report(f"Judging {version}", done / len(logs), ""))
-        found = [
-            [[astuple(wanted.get(tool, Score()))[:3] for tool in tools] for wanted in map(case.as_wanted, scores)]
-            for case, trace in zip(cases, traces, strict=True)
-            for scores in [[score([trace], likeness) for likeness in (same_tool, same_arguments)]]
-        ]
-        counts = np.array(found, np.float64).reshape(len(cases), 2, len(tools), 3)
-        counts *= np.array([case.weight for case in cases]).reshape(-1, 1, 1, 1)
-        return counts
-
-    return compare(tools, count(candidate), _if_able(project, count, incumbent))
+    traces = replay(project, policy, logs, lambda done: report(f"Judging {policy}", done / len(logs), ""))
+    found = [
+        [[astuple(wanted.get(tool, Score()))[:3] for tool in tools] for wanted in map(case.as_wanted, scores)]
+        for case, trace in zip(cases, traces, strict=True)
+        for scores in [[score([trace], likeness) for likeness in (same_tool, same_arguments)]]
+    ]
+    counts = np.array(found, np.float64).reshape(len(cases), 2, len(tools), 3)
+    counts *= np.array([case.weight for case in cases]).reshape(-1, 1, 1, 1)
+    return counts
 
 
 def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
@@ -70,8 +94,8 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
     figures["incumbent"] = _scores(tools, old)
     if not logged:
         return Judgement(False, "no held-out conversation has a call to judge it by", figures)
-    ours, theirs = (np.tensordot(resamples(len(new)), counts, 1) for counts in (new, old))
-    gains = (_f1(ours.sum(2)) - _f1(theirs.sum(2))).mean(1)
+    ours, theirs = _resampled(new, old)
+    gains = _gains(ours, theirs)
     bound = float(np.percentile(gains, _BOUND))
     best_cases = np.percentile(_f1(ours[:, 0]) - _f1(theirs[:, 0]), _TOOL_BOUND, axis=0)
     worse = [
@@ -129,6 +153,16 @@ def _if_able(project: Project, judge: Callable[[str], Any], version: str | None)
             with suppress(Unavailable) if given_up else nullcontext():
                 return judge(version)
     return None
+
+
+def _resampled(*policies: Counts) -> list[Counts]:
+    """Summed over the conversations of each resample. The first is the sample itself."""
+    return [np.tensordot(resamples(len(counts)), counts, 1) for counts in policies]
+
+
+def _gains(ours: Counts, theirs: Counts) -> Counts:
+    found: Counts = (_f1(ours.sum(2)) - _f1(theirs.sum(2))).mean(1)
+    return found
 
 
 def _f1(counts: Counts) -> Counts:

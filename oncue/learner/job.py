@@ -145,6 +145,9 @@ def _judge(
         return "too little signal", "there was no signal, since every sampled decision was to wait"
     if not plan.simulation:
         found = gate.on_logs(project, experience.cases("gate"), version, job.incumbent, report)
+        if found.passed and not job.incumbent and (prompted := project.settings.prompted) and job.data["live"]:
+            served = experience.cases("gate", served=True)
+            found = gate.beside_prompted(project, found, served, version, prompted.form, report)
     else:  # imported logs are what FACA set out to improve on
         found = gate.in_simulation(project, version, job.incumbent, report)
         if "gain" in found.figures and (served := experience.cases("gate", served=True)):

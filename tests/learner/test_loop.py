@@ -247,7 +247,8 @@ def test_a_killed_run_leaves_serving_alone_and_a_waiting_learner_takes_up_a_requ
     assert "such as 90s" in oncue(project.home, "learn", "--every", "often", expect=1).stderr
 
 
-def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_rolled_back(first, tmp_path, judge):
+@pytest.fixture
+def prompted(first, tmp_path, judge):
     def script(lines):
         wanted = [tool for tool, texts in NEEDS.items() if len(lines) < 4 and lines[0].get("text") in texts]
         return {"actions": [{"tool": tool, "status": "ready"} for tool in wanted if "call" not in lines[1]]}
@@ -259,16 +260,33 @@ def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_roll
     with (folder / "oncue.yaml").open("a") as settings:
         settings.write(f"prompted: {{base_url: '{judge.settings.base_url}', model: m, form: direct}}\n")
     with open_desk(folder, policy=lambda: None) as desk:
-        work(desk, transcripts(0, 3))
-        project = desk.runtime.project
-        assert job.learn(project, pytest.fail).status == "too little signal"
-        work(desk, transcripts(3, 60))
-        ended = job.learn(project, quietly)
-        assert ended.status == "promoted" and ended.data["fates"]["approved"] > 40
-        assert scores(project, ended.version)["tool"]["f1"] > 0.9
-        eventually(lambda: desk.get("/readyz").json()["policy"] == ended.version)
-        desk.post("/v1/adapters/rollback").raise_for_status()
-        assert (
-            desk.post("/v1/conversations/c/messages", json={"messages": [shop.user("hi")]}).json()["policy"]
-            == "prompted:direct:m"
-        )
+        yield desk
+
+
+def test_a_first_adapter_that_is_worse_does_not_replace_the_prompted_policy(prompted):
+    project = prompted.runtime.project
+    project.settings.learn.max_minutes = 1e-6
+    project.settings.learn.grpo.epochs = 0
+    work(prompted, transcripts(0, 60))
+    ended = job.learn(project, quietly)
+    assert ended.status == "rejected" and "the prompted policy's" in ended.reason and not project.adapters.active()
+    for imported_calls, passes in ((19, False), (20, True)):
+        alone = gate.Judgement(True, "", {"calls": imported_calls})
+        assert gate.beside_prompted(project, alone, [], ended.version, "direct", quietly).passed == passes
+
+
+def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_rolled_back(prompted):
+    desk = prompted
+    work(desk, transcripts(0, 3))
+    project = desk.runtime.project
+    assert job.learn(project, pytest.fail).status == "too little signal"
+    work(desk, transcripts(3, 60))
+    ended = job.learn(project, quietly)
+    assert ended.status == "promoted" and ended.data["fates"]["approved"] > 40
+    assert scores(project, ended.version)["tool"]["f1"] > 0.9 and ended.gate["prompted"]["tool_f1"] > 0.9
+    eventually(lambda: desk.get("/readyz").json()["policy"] == ended.version)
+    desk.post("/v1/adapters/rollback").raise_for_status()
+    assert (
+        desk.post("/v1/conversations/c/messages", json={"messages": [shop.user("hi")]}).json()["policy"]
+        == "prompted:direct:m"
+    )

@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+import shutil
 import socket
 import sqlite3
 import time
@@ -14,7 +15,10 @@ from threading import Event
 import httpx2
 import psutil
 import pytest
+import torch
+from safetensors.torch import load_file
 
+from oncue.demo.project import STARTER
 from oncue.storage import database
 from tests.crashes import killable
 from tests.crm import Obedient, ask, eventually
@@ -72,6 +76,16 @@ def test_a_corrupt_adapter_is_named_and_messages_are_still_stored(start):
     eventually(lambda: "damaged" in desk.get("/readyz").text)
     assert "damaged" in desk.post(f"{PATH}/messages", json={"messages": [user("one")]}).json()["no_decision"]
     assert texts(desk) == ["one"]
+
+
+def test_pickled_weights_are_never_loaded(start):
+    desk = start(policy=lambda: None)
+    folder = desk.runtime.project.adapters.root / "pickled"
+    weights = shutil.copytree(STARTER, folder, copy_function=shutil.copyfile) / "adapter_model.safetensors"
+    torch.save(load_file(weights), folder / "adapter_model.bin")
+    weights.unlink()
+    assert "no other form of weights" in desk.post("/v1/adapters/pickled/promote").json()["detail"]
+    assert not desk.runtime.project.adapters.active()
 
 
 def test_an_event_reader_that_never_reads_holds_up_nobody(start):

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Qwen2Config, Qwen2ForCausalLM
 
-from oncue.agent.embedded import llama_graph
+from oncue.agent.embedded import compiled, llama_graph
 from oncue.agent.embedded.attention import Span, visibility
 from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.compiled import Compiled
@@ -26,8 +26,9 @@ LABELS = list(range(256))
 
 
 @pytest.fixture
-def start(tiny_network, tmp_path):
-    """Gives the engine that a server would open, and the model that it was made from."""
+def start(tiny_network, tmp_path, monkeypatch):
+    """Gives the engine that a server on two cores would open, and the model that it was made from."""
+    monkeypatch.setattr(compiled, "_THREADS", 2)
 
     def start(kind="llama", dtype="auto"):
         build, config, more = MODELS[kind]

@@ -40,8 +40,7 @@ _CALL_OFFS = _phrases("""never mind|nevermind|forget it|forget about it|don't do
     let's not do this|hold off on that|call it off|disregard that|ignore my request|I'd rather not|not now|
     leave everything as it is|I take that back|please cancel that request|I don't want you to do anything|abort|
     I sorted it out myself|I'll do it another time|I don't want to continue|that won't be necessary|drop it|
-    nvm|nm|nah|nah it's fine|no thanks|forget that|it's all good now|I found it|it turned up|I figured it out|
-    it works now|problem solved|someone else already did it|it's taken care of|I'm all set|we can skip that|
+    nvm|nm|forget that|it turned up|I figured it out|problem solved|it's taken care of|we can skip that|
     don't {tool}|please do not {tool}|no need to {tool}|I don't want you to {tool}|cancel the {noun}|
     forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}""")
 _CANCELLING = re.compile(r"cancel|delete|remove|stop|scrap|call it off|abort|drop|want (the|that|it)|need that", re.I)

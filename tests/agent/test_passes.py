@@ -1,6 +1,7 @@
 """Each faster forward pass, against the model's own layers."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -110,3 +111,12 @@ def test_a_compiled_model_gives_the_next_token_probabilities_of_stock_transforme
         _, logits = engine._passes(tokens, range(20), [Span(bias, sheet.states)], rows, alone=True)
     expected = stock(torch.tensor([tokens])).logits[0, rows]
     assert error(*((one - one.mean(1, keepdim=True)).numpy() for one in (logits, expected))) < 0.08
+
+
+def test_models_that_load_at_the_same_time_keep_their_tied_weights(tiny_network, tmp_path):
+    (tokenizer := tiny_network().tokenizer).save_pretrained(tmp_path)
+    config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=12, tie_word_embeddings=True, **SIZES)
+    LlamaForCausalLM(config).save_pretrained(tmp_path)
+    with ThreadPoolExecutor(4) as pool:
+        for network in pool.map(load_network, [ModelSettings(name=str(tmp_path), device="cpu")] * 12):
+            assert network.model.get_output_embeddings().weight is network.model.get_input_embeddings().weight

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from oncue.core.errors import Damaged, Unavailable
 from oncue.core.settings import ModelSettings
 
 transformers.AttentionInterface.register(attention.NAME, attention.attend)
+# While it loads, transformers patches its own classes. Two loads at once would leave them patched for good.
+_LOADING = Lock()
 
 
 @dataclass
@@ -77,15 +80,16 @@ def load_network(settings: ModelSettings, revision: str | None = None, *, four_b
         tokenizer = transformers.PreTrainedTokenizerFast(
             tokenizer_object=load_tokenizer(settings.name, found), bos_token=named.bos_token, eos_token=named.eos_token
         )
-        model: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            settings.name,
-            revision=found,
-            dtype=dtype,
-            attn_implementation=attention.NAME,
-            use_safetensors=True,
-            device_map={"": torch.empty(0, device=device).device},
-            **({"quantization_config": _four_bits(dtype)} if four_bit else {}),
-        )
+        with _LOADING:
+            model: Any = transformers.AutoModelForCausalLM.from_pretrained(
+                settings.name,
+                revision=found,
+                dtype=dtype,
+                attn_implementation=attention.NAME,
+                use_safetensors=True,
+                device_map={"": torch.empty(0, device=device).device},
+                **({"quantization_config": _four_bits(dtype)} if four_bit else {}),
+            )
     except (OSError, ValueError, ImportError) as error:
         raise Unavailable(f"Cannot load the model {settings.name}: {error}") from error
     for layer in model.modules():

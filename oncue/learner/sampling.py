@@ -64,9 +64,7 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
         evidence, likely = lesson.evidence(end), [one.arguments for one in episode.turns[turn].references]
         blank = form(tool, renderer, evidence, likely)
         seed = int(torch.randint(2**62, (), generator=episode.generator))
-        job = Job(
-            Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, network, lexicon
-        )
+        job = Job(Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, lexicon)
         while slots and not job.reading:
             advance(Eager(network), [job], label_weights, alone=True)
         added: dict[str, list[int]] = {}

@@ -116,7 +116,7 @@ class Student:
 
 
 def hidden_states(network: Network, examples: Sequence[Example]) -> Sequence[Tensor]:
-    spans = [Span(visibility(network.tensor(e.branches), network.tensor(e.forks), 0, network.dtype)) for e in examples]
+    spans = [Span(visibility(example.branches, example.forks, 0)) for example in examples]
     tokens = [token for example in examples for token in example.tokens]
     positions = [position for example in examples for position in example.positions]
     return network.hidden(tokens, positions, spans).split_with_sizes([len(example.tokens) for example in examples])

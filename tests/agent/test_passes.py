@@ -107,7 +107,7 @@ def test_a_compiled_model_gives_the_next_token_probabilities_of_stock_transforme
     (opened, stock), tokens, rows = start(), prompt(0, 20), [0, 7, 19]
     with opened as engine, torch.inference_mode():
         (sheet := Sheet(engine.network, Compiled.cache_dtype)).reserve(20)
-        bias = visibility(torch.zeros(20), torch.zeros(20), 0, torch.float32)
+        bias = visibility([0] * 20, [0] * 20, 0)
         _, logits = engine._passes(tokens, range(20), [Span(bias, sheet.states)], rows, alone=True)
     expected = stock(torch.tensor([tokens])).logits[0, rows]
     assert error(*((one - one.mean(1, keepdim=True)).numpy() for one in (logits, expected))) < 0.08

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -26,16 +27,15 @@ class Span:
     offset: int = 0  # the first slot that the new tokens fill
 
 
-def visibility(branches: Tensor, forks: Tensor, offset: int, dtype: torch.dtype) -> Tensor:
+def visibility(branches: Sequence[int], forks: Sequence[int], offset: int) -> Tensor:
     """A token sees the trunk before its branch forks, and its own branch up to itself.
 
     `branches` gives the branch of every slot, and `forks` the fork of each new token, the first at slot `offset`.
     """
-    slots = torch.arange(len(branches), device=branches.device)
-    new = slice(offset, offset + len(forks))
-    own = (branches == branches[new, None]) & (slots <= slots[new, None])
-    visible = own | ((branches == TRUNK) & (slots < forks[:, None]))
-    return torch.zeros(visible.shape, dtype=dtype, device=visible.device).masked_fill_(~visible, -torch.inf)
+    owners, slots, new = np.array(branches), np.arange(len(branches)), slice(offset, offset + len(forks))
+    own = (owners == owners[new, None]) & (slots <= slots[new, None])
+    visible = own | ((owners == TRUNK) & (slots < np.array(forks)[:, None]))
+    return torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf)))
 
 
 def attend(

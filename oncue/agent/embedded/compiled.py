@@ -6,10 +6,12 @@ by side. A session's threads are fixed, so that takes a second session, with its
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from oncue.agent.embedded.attention import Span
@@ -32,38 +34,43 @@ class Compiled:
 
     def __init__(self, network: Network) -> None:
         decoder, config = network.model.get_decoder(), network.model.config
-        self._embed, self._rotary = decoder.embed_tokens, decoder.rotary_emb
+        self._embeddings, self._angles = decoder.embed_tokens.weight, cache(partial(_angles, decoder.rotary_emb))
         self._sharing = config.num_attention_heads // config.num_key_value_heads
-        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in range(LANES) for name, kind in LANE.items()}
+        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in range(1, LANES) for name, kind in LANE.items()}
         self.side_by_side = min(2, _THREADS) if network.model.num_parameters() <= _MOST_TO_COPY else 1
-        # The threads of a session are its caller and a pool, so two callers need a pool that is smaller by one.
-        self._sessions = LlamaGraph(network.model).open([_THREADS - others for others in range(self.side_by_side)])
+        graph, others = LlamaGraph(network.model), self.side_by_side - 1
+        self._shared = graph.open(_THREADS - others)  # that counts one caller, and the other needs a core too
+        self._lone = graph.open(_THREADS, one_lane=True) if others else None
 
     def __call__(
         self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
     ) -> tuple[Tensor, Tensor]:
-        # Never the default dtype: transformers changes that, for all threads, while it loads the next model.
-        angles = self._rotary(torch.empty(0, dtype=torch.float32), torch.tensor([positions]))
-        cos, sin = (part[0].chunk(2, -1)[0].numpy() for part in angles)
+        lone = self._lone if alone else None
         inputs = self._unused | {
-            "states": self._embed(torch.tensor([tokens])).float().numpy(),
-            "cos": cos,
-            "sin": sin,
-            "order": np.arange(len(tokens))[None],
+            "states": self._embeddings[np.array([tokens])].float().numpy(),
+            "positions": np.array([positions], np.int64),
             "rows": np.array(rows, np.int64),
+            **self._angles(2 ** max(len(tokens), *positions).bit_length()),  # the operator wants a row a token, too
         }
-        counts, caches = [len(span.bias) for span in spans], [span.cache for span in spans if span.cache is not None]
-        for lane, (span, cache, count, end) in enumerate(zip(spans, caches, counts, accumulate(counts), strict=True)):
-            own = {
-                "cache": cache.flatten(0, 1).numpy(),
-                "bias": span.bias[:, : span.offset + count].float().numpy().repeat(self._sharing, 0),
-                "start": [end - count],
-                "end": [end],
-                "past": [span.offset],
-                "more": [lane + 1 < len(spans)],
-            }
-            inputs |= {f"{name}{lane}": np.asarray(own[name], kind) for name, kind in LANE.items()}
-        hidden, logits, pairs = map(torch.from_numpy, self._sessions[0 if alone else -1].run(None, inputs))
-        for span, cache, new in zip(spans, caches, pairs.split_with_sizes(counts, 2), strict=True):
-            cache.flatten(0, 1).narrow(2, span.offset, new.shape[2]).copy_(new)
-        return hidden[0], logits[0]
+        places, start = [], 0
+        for lane, span in enumerate(spans):
+            assert span.cache is not None
+            states, bias = span.cache.flatten(0, 1).numpy(), span.bias.numpy()
+            end, filled = start + len(bias), span.offset + len(bias)
+            own = {"cache": states, "bias": np.tile(bias[:, :filled], (self._sharing, 1)), "past": [span.offset]}
+            own |= {} if lone else {"start": [start], "end": [end], "more": [lane + 1 < len(spans)]}
+            inputs |= {f"{name}{lane}": np.asarray(value, LANE[name]) for name, value in own.items()}
+            places.append((states[:, :, span.offset : filled], slice(start, end)))
+            start = end
+        hidden, logits, pairs = (lone or self._shared).run(None, inputs)
+        for slots, new in places:
+            slots[:] = pairs[:, :, new]
+        return torch.from_numpy(hidden[0]), torch.from_numpy(logits[0])
+
+
+def _angles(rotary: Any, count: int) -> dict[str, NDArray[np.float32]]:
+    # Never the default dtype: transformers changes that, for all threads, while it loads the next model.
+    parts = rotary(torch.empty(0, dtype=torch.float32), torch.arange(count)[None])
+    return {
+        name: part[0].chunk(2, -1)[0].contiguous().numpy() for name, part in zip(("cos", "sin"), parts, strict=True)
+    }

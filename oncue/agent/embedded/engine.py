@@ -102,7 +102,8 @@ class EmbeddedEngine:
         """Waits for work. There is none only when the engine has closed."""
         with self._changed:
             while True:
-                self._admit()
+                if self._waiting:
+                    self._admit()
                 free = [job for job in self._jobs if job not in self._taken]
                 if free or (self._closing and not self._waiting):
                     self._taken.update(jobs := free[: self._passes.most_spans])
@@ -129,7 +130,7 @@ class EmbeddedEngine:
                 self._shelf.put(request.conversation, sheet)
                 break
             try:
-                self._jobs.append(Job(self._waiting.popleft(), sheet, self.network, self._lexicon))
+                self._jobs.append(Job(self._waiting.popleft(), sheet, self._lexicon))
             except Exception as error:
                 _answer(request, error)
         self._retire()

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
 from oncue.agent.embedded.cache import Sheet, shared_length
-from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.passes import Passes
 from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
@@ -44,8 +43,8 @@ class _Draft(NamedTuple):
 
 
 class Job:
-    def __init__(self, request: Request, sheet: Sheet, network: Network, lexicon: Lexicon) -> None:
-        self.request, self.sheet, self._network = request, sheet, network
+    def __init__(self, request: Request, sheet: Sheet, lexicon: Lexicon) -> None:
+        self.request, self.sheet = request, sheet
         sheet.keep_prefix(request.tokens)
         self._sampler = None if request.seed is None else torch.Generator().manual_seed(request.seed)
         self._writers = [Writer(form, request.tokens, lexicon, masked=bool(self._sampler)) for form in request.forms]
@@ -78,9 +77,8 @@ class Job:
         tokens, positions = tokens + [0] * padding, positions + [0] * padding
         self._branches += [DISCARDED] * padding
         slots = self.sheet.reserve(len(self._branches))
-        branches = self._network.tensor(self._branches + [DISCARDED] * (slots - len(self._branches)))
-        forks = self._network.tensor([0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk)))
-        bias = visibility(branches, forks, offset, self._network.dtype)
+        forks = [0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk))
+        bias = visibility(self._branches + [DISCARDED] * (slots - len(self._branches)), forks, offset)
         return Share(tokens, positions, Span(bias, self.sheet.states, offset), rows)
 
     def absorb(self, hidden: Tensor, logits: Tensor, label_weights: Tensor) -> None:

@@ -5,7 +5,6 @@ it keeps lengths, but it spreads the few huge coordinates over all the others, a
 Each token is rounded by itself, so its result does not depend on the others in its pass.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,17 @@ from oncue.agent.embedded.blueprint import Blueprint
 LANES = 8
 LANE: dict[str, Any] = {
     "cache": np.float16,  # each layer's keys and then its values x head x slot x width
-    "bias": np.float32,  # as in `Span`, with a row for each of the heads that share a key
+    "bias": np.float32,  # as in `Span`, once for each of the heads that share a key
     "start": np.int64,  # of its tokens in the row
     "end": np.int64,
     "past": np.int64,  # the slots that are filled
     "more": np.bool_,  # the next lane is in use
 }
 """The inputs of each conversation. Their names end in the lane's number."""
+ONE_LANE = {"start0": [0], "end0": [np.iinfo(np.int64).max], "more0": [False]}
+"""The inputs that a session for one conversation does not take."""
 
-_SHARED = {"states": np.float32, "cos": np.float32, "sin": np.float32, "order": np.int64, "rows": np.int64}
+_SHARED = {"states": np.float32, "cos": np.float32, "sin": np.float32, "positions": np.int64, "rows": np.int64}
 _DEVIATIONS = 4.5  # that eight bits span on either side of 0
 _ZERO = np.uint8(128)
 
@@ -36,41 +37,42 @@ class LlamaGraph:
         self._model, self._config, self._op = model, model.config, Blueprint()
         self._turn = _random_turn(self._config.hidden_size)
         self._pairs: list[str] = []
+        self._outputs = self._whole()
 
-    def open(self, threads: Sequence[int]) -> list[InferenceSession]:
-        """Each gives the last hidden states, the logits after `rows`, and the new keys and values."""
+    def open(self, threads: int, *, one_lane: bool = False) -> InferenceSession:
+        """Its outputs are the last hidden states, the logits after `rows`, and the new keys and values."""
+        inputs = _SHARED | {f"{name}{lane}": kind for lane in range(LANES) for name, kind in LANE.items()}
+        return self._op.open(inputs, self._outputs, threads, ONE_LANE if one_lane else {})
+
+    def _whole(self) -> list[str]:
         op, decoder = self._op, self._model.get_decoder()
-        states = op("MatMul", "states", self._turn.numpy())
+        turned = op("MatMul", "states", self._turn.numpy())
+        states, normal = self._add(turned, op("Mul", turned, np.float32(0)))
         while decoder.layers:
-            states = self._layer(states, decoder.layers.pop(0))
-        hidden = op("MatMul", self._norm(states), (self._turn.T * decoder.norm.weight.float()).numpy())
+            states, normal = self._layer(states, normal, decoder.layers.pop(0))
+        hidden = op("MatMul", normal, (self._turn.T * decoder.norm.weight.float()).numpy())
         vocabulary = self._model.get_output_embeddings().weight.float()
         vocabulary = vocabulary - vocabulary.mean(0)  # which favours no token, and would only take up bits
-        logits = self._read(op("Gather", states, "rows", axis=1), decoder.norm, vocabulary, None)
-        inputs = _SHARED | {f"{name}{lane}": kind for lane in range(LANES) for name, kind in LANE.items()}
-        outputs = [hidden, logits, op("Concat", *self._pairs, axis=0)]
-        return [op.open(inputs, outputs, number) for number in threads]
+        logits = self._read(op("Gather", normal, "rows", axis=1), decoder.norm, vocabulary, None)
+        return [hidden, logits, op("Concat", *self._pairs, axis=0)]
 
-    def _layer(self, states: str, layer: Any) -> str:
+    def _layer(self, states: str, normal: str, layer: Any) -> tuple[str, str]:
         op, attention, mlp = self._op, layer.self_attn, layer.mlp
-        parts = attention.q_proj, attention.k_proj, attention.v_proj
-        merged = self._read(states, layer.input_layernorm, *_stacked(*parts))
-        queries, keys, values = op.several(3, "Split", merged, [part.out_features for part in parts], axis=2)
-        states = op("Add", states, self._write(self._attend(attention, queries, keys, values), attention.o_proj))
-        merged = self._read(states, layer.post_attention_layernorm, *_stacked(mlp.gate_proj, mlp.up_proj))
+        merged = self._read(
+            normal, layer.input_layernorm, *_stacked(attention.q_proj, attention.k_proj, attention.v_proj)
+        )
+        states, normal = self._add(states, self._write(self._attend(attention, merged), attention.o_proj))
+        merged = self._read(normal, layer.post_attention_layernorm, *_stacked(mlp.gate_proj, mlp.up_proj))
         gate, up = op.several(2, "Split", merged, axis=2)
-        return op("Add", states, self._write(op("Mul", op("QuickGelu", gate, alpha=1.0), up), mlp.down_proj))
+        return self._add(states, self._write(op("Mul", op("QuickGelu", gate, alpha=1.0), up), mlp.down_proj))
 
-    def _attend(self, attention: Any, queries: str, keys: str, values: str) -> str:
-        op, width, groups = self._op, attention.head_dim, self._config.num_key_value_heads
-        shared = width * attention.num_key_value_groups
-
-        def by_group(part: str) -> str:
-            return op("Transpose", op("Reshape", part, [1, 0, groups, -1]), perm=[0, 2, 1, 3])
-
-        queries, keys = (op("RotaryEmbedding", part, "order", "cos", "sin") for part in (queries, keys))
-        queries = by_group(queries)
-        self._pairs += (pair := [op("Cast", by_group(part), to=Blueprint.kind(np.float16)) for part in (keys, values)])
+    def _attend(self, attention: Any, merged: str) -> str:
+        op, width = self._op, attention.head_dim
+        heads, groups = self._config.num_attention_heads, self._config.num_key_value_heads
+        by_head = op("Transpose", op("Reshape", merged, [1, 0, -1, width]), perm=[0, 2, 1, 3])
+        queries, keys, values = op.several(3, "Split", by_head, [heads, groups, groups], axis=1)
+        queries, keys = (op("RotaryEmbedding", part, "positions", "cos", "sin") for part in (queries, keys))
+        self._pairs += (pair := [op("Cast", part, to=Blueprint.kind(np.float16)) for part in (keys, values)])
 
         def own(part: str, lane: int) -> str:
             return op("Slice", part, f"start{lane}", f"end{lane}", [2])
@@ -84,27 +86,31 @@ class LlamaGraph:
             stacked = op("Reshape", own(queries, lane), [1, groups, -1, width])
             scores = op("FusedMatMul", stacked, keys, transB=1, alpha=attention.scaling)
             mixed = op("MatMul", op("Softmax", op("Add", scores, f"bias{lane}")), values)
+            mixed = op("Reshape", mixed, [1, heads, -1, width])
             if lane + 1 == LANES:
                 return mixed
             return op.either(
                 f"more{lane}", lambda: op("Concat", mixed, lanes_from(lane + 1), axis=2), lambda: op("Identity", mixed)
             )
 
-        by_token = op("Transpose", op("Reshape", lanes_from(0), [1, groups, -1, shared]), perm=[0, 2, 1, 3])
-        return op("Reshape", by_token, [1, -1, groups * shared])
+        return op("Reshape", op("Transpose", lanes_from(0), perm=[0, 2, 1, 3]), [1, 0, -1])
 
-    def _norm(self, states: str) -> str:
-        gains = np.ones(self._config.hidden_size, np.float32)
-        return self._op("SimplifiedLayerNormalization", states, gains, axis=-1, epsilon=self._config.rms_norm_eps)
+    def _add(self, states: str, change: str) -> tuple[str, str]:
+        """The sum, and the sum normalised."""
+        gains, epsilon = np.ones(self._config.hidden_size, np.float32), self._config.rms_norm_eps
+        normal, *_, total = self._op.several(
+            4, "SkipSimplifiedLayerNormalization", states, change, gains, epsilon=epsilon
+        )
+        return total, normal
 
-    def _read(self, states: str, norm: Any, weight: Tensor, bias: Tensor | None) -> str:
+    def _read(self, normal: str, norm: Any, weight: Tensor, bias: Tensor | None) -> str:
         """Normalised states are about normally distributed, so their reach is known beforehand."""
-        product = self._product(self._norm(states), _DEVIATIONS, (weight * norm.weight.float()) @ self._turn)
+        product = self._product(normal, _DEVIATIONS, (weight * norm.weight.float()) @ self._turn)
         return product if bias is None else self._op("Add", product, bias.numpy())
 
     def _write(self, inputs: str, linear: nn.Linear) -> str:
         op, (weight, bias) = self._op, _stacked(linear)
-        reach = op("Add", op("ReduceMax", op("Abs", inputs), axes=[-1]), np.float32(1e-12))
+        reach = op("ReduceMax", op("Abs", inputs), axes=[-1])  # if it is 0, so is the result, however 0 ÷ 0 rounds
         product = op("Mul", self._product(op("Div", inputs, reach), 1, self._turn.T @ weight), reach)
         return product if bias is None else op("Add", product, (bias @ self._turn).numpy())
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -44,6 +44,7 @@ class Network:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
     def hidden(self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[attention.Span]) -> Tensor:
+        spans = [replace(span, bias=span.bias.to(self.device, self.dtype)) for span in spans]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
             output = self.model.get_decoder()(
                 input_ids=self.tensor([tokens]), position_ids=self.tensor([positions]), use_cache=False, spans=spans

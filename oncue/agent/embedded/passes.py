@@ -22,7 +22,7 @@ class Passes(Protocol):
     ) -> tuple[Tensor, Tensor]:
         """The hidden state of each token, and the logits that follow those in `rows`. It fills the spans' caches.
 
-        Unless it is `alone`, another pass may need cores too.
+        If it is `alone`, it has one span, and no other pass needs the cores.
         """
 
 

@@ -20,9 +20,9 @@ def _phrases(text: str) -> list[str]:
     return [phrase.strip() for phrase in text.split("|")]
 
 
-_OPENERS = _phrases("""||||Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|
-    Oh,|Hmm,|Ah,|No,|No no,|Wait, sorry,|Sorry, actually|Oh wait,|Ugh,|Um,|You know what,|
-    On second thought,|My bad,""")
+_ASIDES = _phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
+_OPENERS = _ASIDES + _phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|
+    Sorry, actually|Oh wait,|You know what,|On second thought,""")
 _ADMISSIONS = _phrases("""||||||my mistake,|that's wrong.|I made a typo.|I mistyped that.|correction:|scratch that,|
     I gave you the wrong {name}.|I misread it.|that was the old one.|I got that wrong,|let me correct that:|typo,|
     I changed my mind,|ignore that,|wrong {name},|I was looking at the wrong one.|forget {old},|that isn't right,""")
@@ -87,7 +87,9 @@ class SecondThoughts:
         return _typed(template, rng).format(tool=" ".join(name), noun=name[-1])
 
     def harmless(self, rng: Random) -> str:
-        return _typed(rng.choice(_HARMLESS), rng)
+        """It has the asides of a call-off too, or "sorry" alone would come to mean one."""
+        aside, remark = rng.choice(_ASIDES), rng.choice(_HARMLESS)
+        return _typed(rng.choice([remark, f"{aside} {remark}", aside.removesuffix(",")]), rng)
 
     def acknowledgement(self, rng: Random) -> str:
         return rng.choice(_ACKNOWLEDGEMENTS)

@@ -81,3 +81,8 @@ def test_a_call_off_dismisses_the_action(server):
     ready = chat.say(*REFUND)
     assert chat.say(user("Actually no, don't refund it"))["status"] == "dismissed"
     assert chat.approve(ready).status_code == 409
+
+
+@pytest.mark.parametrize("aside", ["Sorry!", "whoops", "Ugh sorry to bother you."])
+def test_an_apology_is_no_call_off(server, aside):
+    assert Chat(server).say(*REFUND, user(aside))["status"] == "ready"

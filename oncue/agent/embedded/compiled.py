@@ -2,7 +2,8 @@
 
 A few tokens cost more in dispatch and memory traffic than in arithmetic. One graph cuts the first, and eight-bit
 weights the second. Threads gain little by sharing a small model's brief operations, so under load two passes run side
-by side. A session's threads are fixed, so that takes a second session, with its own copy of the weights.
+by side. A session's threads are fixed, so a lone conversation has a second session, with its own copy of the weights
+and fewer operations.
 """
 
 from collections.abc import Sequence

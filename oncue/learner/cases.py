@@ -28,6 +28,7 @@ class Case:
     weight: float = 1  # below 1 for someone who has more than their share of conversations
     fresh: bool = True  # the adapter that training goes on from has not met it as it is now
     by_people: bool = True  # none of its replies is Oncue's own
+    served: bool = False  # it was live traffic, not an import
 
     def is_reference(self, tool: str) -> bool:
         return tool not in self.unjudged and tool not in self.unwanted

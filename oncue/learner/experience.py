@@ -72,8 +72,8 @@ class Experience:
     def members(self) -> Members:
         return {split: {id: found[id].mark for id in sorted(found)} for split, found in self.logged.items()}
 
-    def cases(self, split: Split, fresh: Collection[str] | None = None, *, served: bool = False) -> list[Case]:
-        found = {id: one for id, one in self.logged[split].items() if not (served and one.entry.imported)}
+    def cases(self, split: Split, fresh: Collection[str] | None = None) -> list[Case]:
+        found = self.logged[split]
         return [self._case(found[id], fresh is None or id in fresh, split == "gate") for id in sorted(found)]
 
     def summary(self, fresh: Collection[str]) -> dict[str, Any]:
@@ -113,8 +113,8 @@ class Experience:
         unjudged = unjudged - unwanted if judges else unjudged | self.unwanted
         # A rejection answers another policy's mistake, and would give the answer away. Labels count turns with it.
         facts = one.facts if one.labels else [fact for fact in one.facts if not isinstance(fact, Rejection)]
-        weight = self._weights.get(one.entry.id, 1)
-        return Case(facts, one.labels, unjudged, unwanted, verdicts, weight, fresh, one.by_people)
+        weight, served = self._weights.get(one.entry.id, 1), not one.entry.imported
+        return Case(facts, one.labels, unjudged, unwanted, verdicts, weight, fresh, one.by_people, served)
 
     def _unjudged(self, one: Logged) -> frozenset[str]:
         signals = self._settings.live.signals

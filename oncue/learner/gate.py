@@ -30,6 +30,7 @@ _ENOUGH_CALLS = 20
 _LEAST_PRECISION = 0.1
 _RUNS_OF_A_TASK = 2
 _MOST_TASKS = 100
+_NO_CALLS = "no held-out conversation has a call to judge it by"
 
 
 class Judgement(NamedTuple):
@@ -40,22 +41,31 @@ class Judgement(NamedTuple):
 
 
 def on_logs(
-    project: Project, cases: Sequence[Case], candidate: str, incumbent: str | None, report: Report
+    project: Project,
+    cases: Sequence[Case],
+    candidate: str,
+    incumbent: str | None,
+    report: Report,
+    form: str | None = None,
 ) -> Judgement:
+    """`form` is that of the prompted policy, if it has been serving."""
     count = partial(_count, project, cases, report)
-    return compare(list(project.catalog), count(candidate), _if_able(project, count, incumbent))
+    found = compare(list(project.catalog), new := count(candidate), _if_able(project, count, incumbent))
+    if not (found.passed and form):
+        return found
+    rows = [row for row, case in enumerate(cases) if case.served]
+    return beside_prompted(project, found, [cases[row] for row in rows], new[rows], form, report)
 
 
 def beside_prompted(
-    project: Project, alone: Judgement, served: Sequence[Case], candidate: str, form: str, report: Report
+    project: Project, alone: Judgement, served: Sequence[Case], new: Counts, form: str, report: Report
 ) -> Judgement:
     """A first adapter is faster and cheaper than the prompted policy, so it has only not to be clearly worse."""
-    new = _count(project, served, report, candidate)
     calls = new[:, 0, :, 1].sum()
     if calls < _ENOUGH_CALLS <= alone.figures["calls"] - calls:  # a few trial chats do not outweigh an imported log
         return alone
     if not calls:
-        return Judgement(False, "no held-out conversation has a call to judge it by", alone.figures)
+        return Judgement(False, _NO_CALLS, alone.figures)
     tools, old = list(project.catalog), _count(project, served, report, f"prompted:{form}")
     gains = _gains(*_resampled(new, old))
     best_case = float(np.percentile(gains, 100 - _BOUND))
@@ -93,7 +103,7 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
         return Judgement(True, "no adapter serves yet", figures)
     figures["incumbent"] = _scores(tools, old)
     if not logged:
-        return Judgement(False, "no held-out conversation has a call to judge it by", figures)
+        return Judgement(False, _NO_CALLS, figures)
     ours, theirs = _resampled(new, old)
     gains = _gains(ours, theirs)
     bound = float(np.percentile(gains, _BOUND))

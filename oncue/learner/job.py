@@ -143,14 +143,13 @@ def _judge(
     if (grpo := provenance.get("grpo")) and grpo["opportunities"] and not grpo["groups_that_acted"]:
         job.gate = {}
         return "too little signal", "there was no signal, since every sampled decision was to wait"
+    cases, prompted = experience.cases("gate"), project.settings.prompted
     if not plan.simulation:
-        found = gate.on_logs(project, experience.cases("gate"), version, job.incumbent, report)
-        if found.passed and not job.incumbent and (prompted := project.settings.prompted) and job.data["live"]:
-            served = experience.cases("gate", served=True)
-            found = gate.beside_prompted(project, found, served, version, prompted.form, report)
+        form = prompted.form if prompted and not job.incumbent and job.data["live"] else None
+        found = gate.on_logs(project, cases, version, job.incumbent, report, form)
     else:  # imported logs are what FACA set out to improve on
         found = gate.in_simulation(project, version, job.incumbent, report)
-        if "gain" in found.figures and (served := experience.cases("gate", served=True)):
+        if "gain" in found.figures and (served := [case for case in cases if case.served]):
             found = gate.either(found, gate.on_logs(project, served, version, job.incumbent, report))
     passed, reason, figures, _ = found
     job.gate = figures

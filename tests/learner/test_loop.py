@@ -8,6 +8,7 @@ from itertools import count
 from random import Random
 from threading import Event
 
+import numpy as np
 import pytest
 import yaml
 
@@ -272,7 +273,7 @@ def test_a_first_adapter_that_is_worse_does_not_replace_the_prompted_policy(prom
     assert ended.status == "rejected" and "the prompted policy's" in ended.reason and not project.adapters.active()
     for imported_calls, passes in ((19, False), (20, True)):
         alone = gate.Judgement(True, "", {"calls": imported_calls})
-        assert gate.beside_prompted(project, alone, [], ended.version, "direct", quietly).passed == passes
+        assert gate.beside_prompted(project, alone, [], np.zeros((0, 2, 1, 3)), "direct", quietly).passed == passes
 
 
 def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_rolled_back(prompted):

@@ -122,7 +122,7 @@ def test_another_model_and_tokenizer_are_served_as_they_were_trained(project, st
     torch.manual_seed(0)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "m")
     project.settings.model.name, learn = str(tmp_path / "m"), project.settings.learn
-    learn.epochs, learn.learning_rate, learn.grpo.epochs = 3, 5e-3, 0.1
+    learn.epochs, learn.learning_rate, learn.grpo.epochs = 6, 5e-3, 0.1
     stock(map(shop.conversation, range(150)))
     version = job.learn(project, lambda *_: None).version
     learned, graph = (

@@ -48,7 +48,9 @@ _CLOSERS = _phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| p
 _HARMLESS = _phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
     I don't mind waiting|Did you get that?|how long will it take?|actually that's perfect|no changes|let me know|
-    I hope that's all you need|Sorry, I'm a slow typist|please do|are you there?|No worries.|sounds good""")
+    I hope that's all you need|Sorry, I'm a slow typist|please do|are you there?|No worries.|sounds good|
+    I hate to bother you|thanks for bothering|I do need it|don't forget it|I never had this before|I won't leave|
+    if it's no bother|please don't stop""")
 _ACKNOWLEDGEMENTS = _phrases("""Okay.|No problem.|Got it, thanks.|Sure.|Understood.|Alright, thanks for telling me.|
     Of course.|ok|That's fine.|Thanks for letting me know|Very well.""")
 

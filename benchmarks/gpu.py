@@ -17,6 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from oncue.agent.embedded.engine import EmbeddedEngine
 from oncue.agent.embedded.network import load_network
+from oncue.agent.embedded.passes import Eager
 from oncue.agent.manifest import Manifest
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings, ModelSettings
@@ -75,10 +76,10 @@ def main():
             AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
         AutoTokenizer.from_pretrained(ModelSettings().name).save_pretrained(folder)
         model = ModelSettings(name=folder, device=options.device, dtype="bfloat16")
-        engine = EmbeddedEngine(load_network(model), range(256), 8 * 2**30)
+        engine = EmbeddedEngine(network := load_network(model), Eager(network, range(256)), 8 * 2**30)
         figures = {f"step_ms_at_{count}": asyncio.run(step_times(engine, count)) for count in (2, 1, 16)}
         engine.close()
-        del engine, figures["step_ms_at_2"]  # it warmed up
+        del engine, network, figures["step_ms_at_2"]  # it warmed up
         figures |= {
             f"{name}_tokens_per_s": training(model, Path(folder), name == "qlora") for name in ("lora", "qlora")
         }

@@ -24,7 +24,7 @@ def start(tiny_network, renderer, monkeypatch):
     engines = []
 
     def start(cache_bytes=2**30):
-        engines.append(EmbeddedEngine(tiny_network(), renderer.format.labels, cache_bytes))
+        engines.append(EmbeddedEngine(network := tiny_network(), Eager(network, renderer.format.labels), cache_bytes))
         return engines[-1]
 
     yield start
@@ -123,13 +123,13 @@ def test_a_second_pass_overtakes_the_first_and_closing_waits_for_both(start, tin
     class Held(Eager):
         side_by_side = 2
 
-        def __call__(self, tokens, positions, spans, rows, alone):
+        def __call__(self, row, alone):
             begun.put(alone)
-            if tokens[0] == 5:
+            if row.tokens[0] == 5:
                 go_on.wait(30)
-            return super().__call__(tokens, positions, spans, rows, alone)
+            return super().__call__(row, alone)
 
-    engine = EmbeddedEngine(network := tiny_network(), renderer.format.labels, 2**30, Held(network))
+    engine = EmbeddedEngine(network := tiny_network(), Held(network, renderer.format.labels), 2**30)
 
     async def both():
         first = asyncio.create_task(engine.read("first", [5, 10**6 if fails else 6]))

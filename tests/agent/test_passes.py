@@ -9,12 +9,13 @@ import pytest
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Qwen2Config, Qwen2ForCausalLM
 
-from oncue.agent.embedded import compiled, llama_graph
+from oncue.agent.embedded import compiled, rounding
 from oncue.agent.embedded.attention import Span, visibility
 from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.compiled import Compiled
 from oncue.agent.embedded.engine import PASSES, EmbeddedEngine, fastest
 from oncue.agent.embedded.network import load_network
+from oncue.agent.embedded.passes import Row
 from oncue.core.settings import ModelSettings
 
 SIZES = {"hidden_size": 96, "intermediate_size": 128, "num_attention_heads": 6, "num_key_value_heads": 2}
@@ -40,9 +41,9 @@ def start(tiny_network, tmp_path, monkeypatch):
             weight += 0.2 * torch.randn_like(weight) * (weight.ndim == 1)  # gains start at 1, and biases at 0
         stock.save_pretrained(tmp_path)
         network = load_network(settings := ModelSettings(name=str(tmp_path), device="cpu", dtype=dtype))
-        passes = fastest(network, settings)
+        passes = fastest(network, LABELS, settings)
         assert isinstance(passes, Compiled) == (dtype == "auto" and kind != "qwen")
-        return closing(EmbeddedEngine(network, LABELS, 2**30, passes)), stock
+        return closing(EmbeddedEngine(network, passes, 2**30)), stock
 
     return start
 
@@ -67,7 +68,7 @@ def prompt(seed, length):
 )
 def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypatch, kind, dtype, signed, allowed):
     if not signed:
-        monkeypatch.setattr(llama_graph, "_sums_safely", lambda: False)
+        monkeypatch.setattr(rounding, "_sums_safely", lambda: False)
     opened, stock = start(kind, dtype)
     with opened as engine:
         for length in (1, 7, 30, 70, 600):
@@ -90,7 +91,7 @@ def test_answers_are_the_same_while_a_loading_model_has_changed_the_default_dtyp
 
 
 def test_compiled_conversations_share_passes_and_do_not_affect_each_other(start):
-    prompts = [prompt(number, 3 + 4 * number) for number in range(llama_graph.LANES + 3)]
+    prompts = [prompt(number, 3 + 4 * number) for number in range(Compiled.most_spans + 3)]
 
     async def together():
         return await asyncio.gather(*(engine.read(f"again {tokens}", tokens) for tokens in prompts))
@@ -108,7 +109,7 @@ def test_a_compiled_model_gives_the_next_token_probabilities_of_stock_transforme
     with opened as engine, torch.inference_mode():
         (sheet := Sheet(engine.network, Compiled.cache_dtype)).reserve(20)
         bias = visibility([0] * 20, [0] * 20, 0)
-        _, logits = engine._passes(tokens, range(20), [Span(bias, sheet.states)], rows, alone=True)
+        _, logits = engine._passes(Row(tokens, range(20), [Span(bias, sheet.states)], [19], rows), alone=True)
     expected = stock(torch.tensor([tokens])).logits[0, rows]
     assert error(*((one - one.mean(1, keepdim=True)).numpy() for one in (logits, expected))) < 0.08
 

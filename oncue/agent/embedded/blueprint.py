@@ -13,13 +13,7 @@ Value = str | Sequence[int] | NDArray[Any] | np.generic
 """The name of an input or a result, or else a constant."""
 
 _OWN = "com.microsoft"
-_RUNTIMES_OWN = {
-    "FusedMatMul",
-    "MatMulIntegerToFloat",
-    "QuickGelu",
-    "RotaryEmbedding",
-    "SkipSimplifiedLayerNormalization",
-}
+_RUNTIMES_OWN = {"FusedMatMul", "MatMulIntegerToFloat", "QuickGelu", "RotaryEmbedding"}
 _LARGE = 10_000  # such constants stay out of the graph's own message, which cannot pass 2 GB
 
 
@@ -66,15 +60,10 @@ class Blueprint:
         self._nodes = outer
         return self("If", condition, **branches)
 
-    def open(
-        self, inputs: Mapping[str, DTypeLike], outputs: Sequence[str], threads: int, fixed: Mapping[str, Any]
-    ) -> InferenceSession:
-        """The inputs that are `fixed` become constants, and the runtime drops whatever those make needless."""
-        free = {name: dtype for name, dtype in inputs.items() if name not in fixed}
-        declared = [helper.make_tensor_value_info(name, self.kind(dtype), None) for name, dtype in free.items()]
-        given = [numpy_helper.from_array(np.array(value, inputs[name]), name) for name, value in fixed.items()]
+    def open(self, inputs: Mapping[str, DTypeLike], outputs: Sequence[str], threads: int) -> InferenceSession:
+        declared = [helper.make_tensor_value_info(name, self.kind(dtype), None) for name, dtype in inputs.items()]
         results = list(map(helper.make_empty_tensor_value_info, outputs))
-        graph = helper.make_graph(self._nodes, "oncue", declared, results, self._constants + given)
+        graph = helper.make_graph(self._nodes, "oncue", declared, results, self._constants)
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_OWN, 1)]
         options, large = SessionOptions(), list(map(OrtValue.ortvalue_from_numpy, self._large.values()))
         options.add_external_initializers(list(self._large), large)

@@ -15,9 +15,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oncue.agent.embedded.attention import Span
-from oncue.agent.embedded.llama_graph import LANE, LANES, LlamaGraph
+from oncue.agent.embedded.llama_graph import LANE, PACKING, ZERO, LlamaGraph
 from oncue.agent.embedded.network import Network
+from oncue.agent.embedded.passes import Row
+from oncue.agent.embedded.rounding import Rounded
+from oncue.agent.readout import Floats
 
 _THREADS = torch.get_num_threads()
 _MOST_TO_COPY = 400_000_000  # parameters
@@ -31,42 +33,48 @@ def can_compile(network: Network) -> bool:
 class Compiled:
     """A `Passes`. It takes the network's layers away, to free their memory."""
 
-    most_spans, token_step, cache_dtype = LANES, 1, torch.float16
+    most_spans, token_step, cache_dtype = 8, 1, torch.float16
 
-    def __init__(self, network: Network) -> None:
-        decoder, config = network.model.get_decoder(), network.model.config
-        self._embeddings, self._angles = decoder.embed_tokens.weight, cache(partial(_angles, decoder.rotary_emb))
+    def __init__(self, network: Network, labels: Sequence[int]) -> None:
+        model, config = network.model, network.model.config
+        self._angles = cache(partial(_angles, model.get_decoder().rotary_emb))
         self._sharing = config.num_attention_heads // config.num_key_value_heads
-        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in range(1, LANES) for name, kind in LANE.items()}
-        self.side_by_side = min(2, _THREADS) if network.model.num_parameters() <= _MOST_TO_COPY else 1
-        graph, others = LlamaGraph(network.model), self.side_by_side - 1
-        self._shared = graph.open(_THREADS - others)  # that counts one caller, and the other needs a core too
-        self._lone = graph.open(_THREADS, one_lane=True) if others else None
+        lanes, kinds = range(1, self.most_spans), (LANE | PACKING).items()
+        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in lanes for name, kind in kinds}
+        self.side_by_side = min(2, _THREADS) if model.num_parameters() <= _MOST_TO_COPY else 1
+        weights, others = Rounded(model, network.label_weights(labels)), self.side_by_side - 1
+        self._embeddings = weights.embeddings
+        # A session's threads count one caller, and the other needs a core too.
+        self._shared = LlamaGraph(weights, config, self.most_spans).open(_THREADS - others)
+        self._lone = LlamaGraph(weights, config, 1).open(_THREADS) if others else None
 
-    def __call__(
-        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
-    ) -> tuple[Tensor, Tensor]:
-        lone = self._lone if alone else None
-        inputs = self._unused | {
-            "states": self._embeddings[np.array([tokens])].float().numpy(),
-            "positions": np.array([positions], np.int64),
-            "rows": np.array(rows, np.int64),
-            **self._angles(2 ** max(len(tokens), *positions).bit_length()),  # the operator wants a row a token, too
+    def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
+        lone, count = self._lone if alone else None, len(row.tokens)
+        inputs = {
+            "embeddings": self._embeddings.take([row.tokens], 0),
+            "zeros": np.full(count, ZERO),
+            "positions": np.array([row.positions], np.int64),
+            "probes": np.array(row.probes, np.int64),
+            "choices": np.array(row.choices, np.int64),
+            **self._angles(2 ** max(count, *row.positions).bit_length()),  # the operator wants a row a token, too
+            **({} if lone else self._unused),
         }
-        places, start = [], 0
-        for lane, span in enumerate(spans):
+        places, start, kinds = [], 0, LANE | PACKING
+        for lane, span in enumerate(row.spans):
             assert span.cache is not None
-            states, bias = span.cache.flatten(0, 1).numpy(), span.bias.numpy()
+            states, bias = span.cache.numpy(), span.bias.numpy()
+            states = states.reshape(-1, *states.shape[2:])
             end, filled = start + len(bias), span.offset + len(bias)
-            own = {"cache": states, "bias": np.tile(bias[:, :filled], (self._sharing, 1)), "past": [span.offset]}
-            own |= {} if lone else {"start": [start], "end": [end], "more": [lane + 1 < len(spans)]}
-            inputs |= {f"{name}{lane}": np.asarray(value, LANE[name]) for name, value in own.items()}
+            bias = np.concatenate([bias[:, :filled]] * self._sharing)
+            own = {"cache": states, "bias": bias, "past": [len(states), span.offset]}
+            own |= {} if lone else {"start": [start], "end": [end], "more": [lane + 1 < len(row.spans)]}
+            inputs |= {f"{name}{lane}": np.asarray(value, kinds[name]) for name, value in own.items()}
             places.append((states[:, :, span.offset : filled], slice(start, end)))
             start = end
-        hidden, logits, pairs = (lone or self._shared).run(None, inputs)
+        labels, logits, pairs = (lone or self._shared).run(None, inputs)
         for slots, new in places:
             slots[:] = pairs[:, :, new]
-        return torch.from_numpy(hidden[0]), torch.from_numpy(logits[0])
+        return labels[0], torch.from_numpy(logits[0])
 
 
 def _angles(rotary: Any, count: int) -> dict[str, NDArray[np.float32]]:

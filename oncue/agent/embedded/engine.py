@@ -31,9 +31,8 @@ _SCRATCH = 128
 
 
 class EmbeddedEngine:
-    def __init__(self, network: Network, labels: Sequence[int], cache_bytes: int, passes: Passes | None = None) -> None:
-        self.network, self._cache_bytes, self._passes = network, cache_bytes, passes or Eager(network)
-        self._label_weights = network.label_weights(labels)
+    def __init__(self, network: Network, passes: Passes, cache_bytes: int) -> None:
+        self.network, self._cache_bytes, self._passes = network, cache_bytes, passes
         self._lexicon = Lexicon(network.tokenizer, network.model.config.vocab_size)
         self._shelf = Shelf()
         self._changed = Condition()  # guards the shelf and all of the following
@@ -88,7 +87,7 @@ class EmbeddedEngine:
             torch.set_num_threads(1)
         while jobs := self._take():
             try:
-                served, tokens = advance(self._passes, jobs, self._label_weights, alone=len(self._jobs) == 1)
+                served, tokens = advance(self._passes, jobs, alone=len(self._jobs) == 1)
             except Exception as error:  # whatever went wrong, these callers hear of it and the thread lives on
                 for job in jobs:
                     _answer(job.request, error)
@@ -169,12 +168,12 @@ def _open(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngin
     model = settings.model.model_copy(update={"name": manifest.model_name(settings.model.name)})
     network = load_network(model, manifest.base_revision)
     merge_adapter(network, folder)
-    return EmbeddedEngine(network, manifest.format.labels, settings.serve.cache_mb * 2**20, fastest(network, model))
+    return EmbeddedEngine(network, fastest(network, manifest.format.labels, model), settings.serve.cache_mb * 2**20)
 
 
-def fastest(network: Network, settings: ModelSettings) -> Passes:
+def fastest(network: Network, labels: Sequence[int], settings: ModelSettings) -> Passes:
     """The network can no longer be trained afterwards."""
     if settings.dtype == "auto" and can_compile(network):
-        return Compiled(network)
+        return Compiled(network, labels)
     pack_weights(network)
-    return Eager(network)
+    return Eager(network, labels)

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from oncue.agent.embedded.attention import DISCARDED, TRUNK, Span, visibility
 from oncue.agent.embedded.cache import Sheet, shared_length
-from oncue.agent.embedded.passes import Passes
+from oncue.agent.embedded.passes import Passes, Row
 from oncue.agent.embedded.writer import Lexicon, Writer
 from oncue.agent.engine import Form, Reading
+from oncue.agent.readout import Floats
 
 _PROMPT_CHUNK = 512  # a long cold prompt is read in pieces, and other conversations get their turns between them
 _PASS_TOKENS = 1024
@@ -32,6 +33,7 @@ class Share(NamedTuple):
     tokens: list[int]
     positions: list[int]
     span: Span
+    probe: int  # the row of the last token of its prompt, or any other if that is not among them
     choices: list[int]  # the rows whose next-token logits it needs
 
 
@@ -79,12 +81,18 @@ class Job:
         slots = self.sheet.reserve(len(self._branches))
         forks = [0] * len(self._chunk) + [len(prompt)] * (len(tokens) - len(self._chunk))
         bias = visibility(self._branches + [DISCARDED] * (slots - len(self._branches)), forks, offset)
-        return Share(tokens, positions, Span(bias, self.sheet.states, offset), rows)
+        return Share(tokens, positions, Span(bias, self.sheet.states, offset), max(len(self._chunk) - 1, 0), rows)
 
-    def absorb(self, hidden: Tensor, logits: Tensor, label_weights: Tensor) -> None:
+    def absorb(self, labels: Floats, logits: Tensor) -> None:
         self.sheet.tokens += self._chunk
         if self._chunk and len(self.sheet.tokens) == len(self.request.tokens):
-            self.sheet.logits = (label_weights @ hidden[len(self._chunk) - 1].float()).float().cpu().numpy()
+            self.sheet.logits = labels
+        if self._drafts:
+            self._verify(logits)
+        while self._branches[-1] == DISCARDED:
+            self._branches.pop()
+
+    def _verify(self, logits: Tensor) -> None:
         if self._sampler:  # with Gumbel noise, the best token that a grammar admits is a sample from among them
             noise = torch.empty(logits.shape, dtype=torch.float32).exponential_(generator=self._sampler)
             logits = logits - noise.log().to(logits.device)
@@ -96,11 +104,9 @@ class Job:
             writer.cached += right
             for slot in draft.slots[right:]:
                 self._branches[slot] = DISCARDED
-        while self._branches[-1] == DISCARDED:
-            self._branches.pop()
 
 
-def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor, alone: bool) -> tuple[int, int]:
+def advance(passes: Passes, jobs: Sequence[Job], alone: bool) -> tuple[int, int]:
     """One forward pass for the first jobs. Returns how many of them, and how many tokens, it held."""
     shares: list[Share] = []
     for job in jobs:
@@ -108,12 +114,10 @@ def advance(passes: Passes, jobs: Sequence[Job], label_weights: Tensor, alone: b
             shares.append(job.share(passes.token_step))
     tokens = [token for share in shares for token in share.tokens]
     positions = [position for share in shares for position in share.positions]
-    counts = [len(share.tokens) for share in shares]
-    rows = [
-        start + row for share, start in zip(shares, accumulate([0, *counts]), strict=False) for row in share.choices
-    ]
-    hidden, logits = passes(tokens, positions, [share.span for share in shares], rows, alone)
-    parts = hidden.split(counts)
-    for job, part, scores in zip(jobs, parts, logits.split([len(share.choices) for share in shares]), strict=False):
-        job.absorb(part, scores, label_weights)
+    placed = list(zip(shares, accumulate((len(share.tokens) for share in shares), initial=0), strict=False))
+    probes = [start + share.probe for share, start in placed]
+    choices = [start + row for share, start in placed for row in share.choices]
+    labels, logits = passes(Row(tokens, positions, [share.span for share in shares], probes, choices), alone)
+    for job, own, scores in zip(jobs, labels, logits.split_with_sizes([len(s.choices) for s in shares]), strict=False):
+        job.absorb(own, scores)
     return len(shares), len(tokens)

@@ -2,13 +2,24 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from oncue.agent.embedded.attention import Span
 from oncue.agent.embedded.network import Network
+from oncue.agent.readout import Floats
+
+
+class Row(NamedTuple):
+    """The new tokens of one pass."""
+
+    tokens: Sequence[int]
+    positions: Sequence[int]
+    spans: Sequence[Span]
+    probes: Sequence[int]  # indexes of tokens
+    choices: Sequence[int]
 
 
 class Passes(Protocol):
@@ -17,10 +28,8 @@ class Passes(Protocol):
     token_step: int  # each span is padded to a multiple of it
     cache_dtype: torch.dtype
 
-    def __call__(
-        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
-    ) -> tuple[Tensor, Tensor]:
-        """The hidden state of each token, and the logits that follow those in `rows`. It fills the spans' caches.
+    def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
+        """The labels' logits after each probe, and all tokens' logits after each choice. It fills the spans' caches.
 
         If it is `alone`, it has one span, and no other pass needs the cores.
         """
@@ -32,12 +41,12 @@ class Eager:
     side_by_side, most_spans = 1, sys.maxsize
     token_step = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
-    def __init__(self, network: Network) -> None:
-        self._network, self.cache_dtype = network, network.dtype
+    def __init__(self, network: Network, labels: Sequence[int]) -> None:
+        self._network, self._label_weights, self.cache_dtype = network, network.label_weights(labels), network.dtype
 
-    def __call__(
-        self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[Span], rows: Sequence[int], alone: bool
-    ) -> tuple[Tensor, Tensor]:
-        hidden = self._network.hidden(tokens, positions, spans)
-        chosen = hidden[self._network.tensor(rows)]
-        return hidden, self._network.model.get_output_embeddings()(chosen) if rows else chosen
+    def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
+        network = self._network
+        hidden = network.hidden(row.tokens, row.positions, row.spans)
+        probed, chosen = hidden[network.tensor(row.probes)], hidden[network.tensor(row.choices)]
+        labels = (probed.float() @ self._label_weights.T).cpu().numpy()
+        return labels, network.model.get_output_embeddings()(chosen) if row.choices else chosen

@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager, closing
 from uuid import uuid4
 
 from oncue.agent.embedded.engine import EmbeddedEngine
+from oncue.agent.embedded.passes import Eager
 from oncue.agent.engine import Engine
 from oncue.learner.student import Student
 from oncue.runtime.serving import open_pool
@@ -17,7 +18,8 @@ async def student_engine(project: Project, student: Student) -> AsyncIterator[En
     """With the weights as they are now. A replica that sleeps through training is of no use to it."""
     settings = project.settings
     if not settings.vllm or settings.vllm.sleep:
-        with closing(EmbeddedEngine(student.network, student.labels, settings.serve.cache_mb * 2**20)) as engine:
+        passes = Eager(student.network, student.labels)
+        with closing(EmbeddedEngine(student.network, passes, settings.serve.cache_mb * 2**20)) as engine:
             yield engine
         return
     from oncue.agent.vllm.engine import VllmEngine

@@ -10,7 +10,7 @@ from torch import Tensor
 from oncue.agent.embedded.network import Network
 from oncue.agent.readout import Floats
 
-_BLOCK = 64  # few distinct shapes keep the matrix library's compiled kernels in use
+_BLOCK = 128  # growing copies a cache, and few distinct shapes keep the matrix library's compiled kernels in use
 
 
 class Sheet:

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oncue.agent.embedded.llama_graph import LANE, PACKING, ZERO, LlamaGraph
+from oncue.agent.embedded.llama_graph import LANE, ZERO, LlamaGraph
 from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.passes import Row
 from oncue.agent.embedded.rounding import Rounded
@@ -39,8 +39,8 @@ class Compiled:
         model, config = network.model, network.model.config
         self._angles = cache(partial(_angles, model.get_decoder().rotary_emb))
         self._sharing = config.num_attention_heads // config.num_key_value_heads
-        lanes, kinds = range(1, self.most_spans), (LANE | PACKING).items()
-        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in lanes for name, kind in kinds}
+        lanes = range(1, self.most_spans)
+        self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in lanes for name, kind in LANE.items()}
         self.side_by_side = min(2, _THREADS) if model.num_parameters() <= _MOST_TO_COPY else 1
         weights, others = Rounded(model, network.label_weights(labels)), self.side_by_side - 1
         self._embeddings = weights.embeddings
@@ -53,22 +53,22 @@ class Compiled:
         inputs = {
             "embeddings": self._embeddings.take([row.tokens], 0),
             "zeros": np.full(count, ZERO),
+            "sizes": np.array([len(span.bias) for span in row.spans] + [0] * (self.most_spans - len(row.spans))),
             "positions": np.array([row.positions], np.int64),
             "probes": np.array(row.probes, np.int64),
             "choices": np.array(row.choices, np.int64),
             **self._angles(2 ** max(count, *row.positions).bit_length()),  # the operator wants a row a token, too
             **({} if lone else self._unused),
         }
-        places, start, kinds = [], 0, LANE | PACKING
+        places, start = [], 0
         for lane, span in enumerate(row.spans):
             assert span.cache is not None
             states, bias = span.cache.numpy(), span.bias.numpy()
             states = states.reshape(-1, *states.shape[2:])
             end, filled = start + len(bias), span.offset + len(bias)
             bias = np.concatenate([bias[:, :filled]] * self._sharing)
-            own = {"cache": states, "bias": bias, "past": [len(states), span.offset]}
-            own |= {} if lone else {"start": [start], "end": [end], "more": [lane + 1 < len(row.spans)]}
-            inputs |= {f"{name}{lane}": np.asarray(value, kinds[name]) for name, value in own.items()}
+            own = {"cache": states, "bias": bias, "past": [len(states), span.offset], "more": [end < count]}
+            inputs |= {f"{name}{lane}": np.asarray(value, LANE[name]) for name, value in own.items()}
             places.append((states[:, :, span.offset : filled], slice(start, end)))
             start = end
         labels, logits, pairs = (lone or self._shared).run(None, inputs)

@@ -17,14 +17,14 @@ LANE: dict[str, Any] = {
     "cache": np.float16,  # each layer's keys and then its values x head x slot x width
     "bias": np.float32,  # as in `Span`, once for each of the heads that share a key
     "past": np.int64,  # the sizes of the cache's first and third axes, less the slots that are not filled
+    "more": np.bool_,  # the next lane is in use
 }
 """The inputs of each conversation. Their names end in the lane's number."""
-PACKING: dict[str, Any] = {"start": np.int64, "end": np.int64, "more": np.bool_}
-"""And with several lanes: where its tokens are in the row, and whether the next lane is in use."""
 
 _SHARED = {
     "embeddings": np.float16,  # 1 x token x width
     "zeros": np.uint8,  # `ZERO` for each token
+    "sizes": np.int64,  # the number of tokens in each lane
     "positions": np.int64,
     "cos": np.float32,
     "sin": np.float32,
@@ -55,8 +55,7 @@ class LlamaGraph:
         sizes = op("Concat", op("Shape", "probes"), op("Shape", "choices"), axis=0)
         probes, choices = op.several(2, "Split", self._normal(states), sizes, axis=1)
         outputs = [op("MatMul", probes, weights.labels), *self._read(choices, weights.vocabulary)]
-        own = LANE | PACKING if self._lanes > 1 else LANE
-        inputs = _SHARED | {f"{name}{lane}": kind for lane in range(self._lanes) for name, kind in own.items()}
+        inputs = _SHARED | {f"{name}{lane}": kind for lane in range(self._lanes) for name, kind in LANE.items()}
         return op.open(inputs, [*outputs, op("Concat", *self._pairs, axis=0)], threads)
 
     def _attend(self, merged: str) -> str:
@@ -66,18 +65,19 @@ class LlamaGraph:
         queries, keys, values = op.several(3, "Split", by_head, [heads, groups, groups], axis=1)
         queries, keys = (op("RotaryEmbedding", part, "positions", "cos", "sin") for part in (queries, keys))
         self._pairs += (pair := [op("Cast", part, to=Blueprint.kind(np.float16)) for part in (keys, values)])
-
-        def own(part: str, lane: int) -> str:
-            return op("Slice", part, f"start{lane}", f"end{lane}", [2]) if self._lanes > 1 else part
+        by_lane = [
+            op.several(self._lanes, "Split", part, "sizes", axis=2) if self._lanes > 1 else [part]
+            for part in (queries, *pair)
+        ]
 
         def with_past(row: int, new: str, lane: int) -> str:
             one_row = [2 * len(self._weights.layers), 1]  # a step that leaves the axis
             past = op("Slice", f"cache{lane}", [row, 0], f"past{lane}", [0, 2], one_row)
-            return op("Cast", op("Concat", past, own(new, lane), axis=2), to=Blueprint.kind(np.float32))
+            return op("Cast", op("Concat", past, new, axis=2), to=Blueprint.kind(np.float32))
 
         def lanes_from(lane: int) -> str:
-            keys, values = (with_past(row, new, lane) for row, new in enumerate(pair, first))
-            stacked = op("Reshape", own(queries, lane), [1, groups, -1, width])
+            keys, values = (with_past(row, new[lane], lane) for row, new in enumerate(by_lane[1:], first))
+            stacked = op("Reshape", by_lane[0][lane], [1, groups, -1, width])
             scores = op("FusedMatMul", stacked, keys, transB=1, alpha=width**-0.5)
             mixed = op("MatMul", op("Softmax", op("Add", scores, f"bias{lane}")), values)
             mixed = op("Reshape", mixed, [1, heads, -1, width])

@@ -54,11 +54,7 @@ def sample_along_references(episode: Episode, ready: Ready, student: Student, ou
 def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon: Lexicon) -> None:
     """Decode whole values, as a server does but at temperature 1, and add each distinct call to the page."""
     lesson, network = episode.lesson, student.network
-    renderer, sheet, label_weights = (
-        lesson.renderer,
-        Sheet(network, network.dtype),
-        network.label_weights(student.labels),
-    )
+    renderer, sheet, passes = lesson.renderer, Sheet(network, network.dtype), Eager(network, student.labels)
     for (turn, tool), members in sorted(ready.items()):
         end, slots = episode.ends[turn], renderer.slots[tool]
         evidence, likely = lesson.evidence(end), [one.arguments for one in episode.turns[turn].references]
@@ -66,7 +62,7 @@ def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon:
         seed = int(torch.randint(2**62, (), generator=episode.generator))
         job = Job(Request("", lesson.prompt.through(end), [blank] * len(members), Future(), seed), sheet, lexicon)
         while slots and not job.reading:
-            advance(Eager(network), [job], label_weights, alone=True)
+            advance(passes, [job], alone=True)
         added: dict[str, list[int]] = {}
         for member, values in zip(members, job.reading.values if job.reading else [[]] * len(members), strict=True):
             if slots and repr(values) not in added:

@@ -57,6 +57,11 @@ def test_parameters_are_found_in_the_parts_of_a_schema(tmp_path):
     assert tool.faults({"id": "1", "at": "soon"}) and not tool.faults({"id": "1", "at": "2027-03-04T10:00"})
 
 
+def test_a_json_key_given_twice_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="'name' appears twice"):
+        read(tmp_path, '[{"name": "refund", "name": "cancel", "inputSchema": {}}]', "t.json", str)
+
+
 def test_yaml_scalars_stay_what_they_look_like(tmp_path):
     text = (
         "[{name: t, parameters: {properties: {x: {enum: [NO, on, '1', 10:30, 2024-01-31, 007, 7, 1e-3, true, null]}}}}]"

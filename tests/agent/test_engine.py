@@ -17,6 +17,8 @@ from oncue.agent.prompt import Prompt
 from oncue.agent.slots import Blank
 from tests import shop
 
+UNREADABLE = None  # a token beyond the vocabulary would leave a GPU unusable for the other tests
+
 
 @pytest.fixture
 def start(tiny_network, renderer, monkeypatch):
@@ -132,7 +134,7 @@ def test_a_second_pass_overtakes_the_first_and_closing_waits_for_both(start, tin
     engine = EmbeddedEngine(network := tiny_network(), Held(network, renderer.format.labels), 2**30)
 
     async def both():
-        first = asyncio.create_task(engine.read("first", [5, 10**6 if fails else 6]))
+        first = asyncio.create_task(engine.read("first", [5, UNREADABLE if fails else 6]))
         assert await asyncio.to_thread(begun.get)
         second = await engine.read("second", [7, 8])
         assert not begun.get() and not first.done()
@@ -144,7 +146,7 @@ def test_a_second_pass_overtakes_the_first_and_closing_waits_for_both(start, tin
     (first, second), plain = asyncio.run(both()), start()
     np.testing.assert_allclose(second.logits, read(plain, "c", [7, 8]).logits, atol=1e-4)
     if fails:
-        assert isinstance(first, IndexError)
+        assert isinstance(first, TypeError)
     else:
         np.testing.assert_allclose(first.logits, read(plain, "c", [5, 6]).logits, atol=1e-4)
 
@@ -160,8 +162,8 @@ def test_the_cache_stays_under_its_cap(start):
 
 def test_the_engine_outlives_a_failed_pass(start):
     engine = start()
-    with pytest.raises(IndexError):
-        read(engine, "c", [10**6])
+    with pytest.raises(TypeError):
+        read(engine, "c", [UNREADABLE])
     assert np.isfinite(read(engine, "c", [5]).logits).all()
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from math import log
 
+from oncue.core.facts import HORIZON
 from oncue.core.trail import ACCEPTED, REFUSED, Suggestion
 
 _OTHERS = 50  # conversations that other operators must have judged, before one is held to half of all
@@ -44,23 +45,28 @@ def _is_refusal(one: Suggestion) -> bool:
 def unwanted_tools(conversations: Sequence[tuple[str, Sequence[Suggestion]]]) -> frozenset[str]:
     """From each conversation's customer and suggestions, oldest first. This is a CUSUM test for each tool.
 
-    A conversation with a call of the tool speaks for it, even if a card was rejected on the way.
+    A conversation with a call of the tool speaks for it, even if a card was rejected on the way. Where another
+    tool was called in a card's place, the policy may only have confused the two. Such refusals count until the tool
+    is next called, since a tool that was replaced is called no more.
     """
     evidence: defaultdict[str, float] = defaultdict(float)
+    outright: defaultdict[str, float] = defaultdict(float)  # the same, without those refusals
     against: defaultdict[str, dict[str, str | None]] = defaultdict(dict)  # by tool and customer: who refused
     people = set()
     for customer, found in conversations:
         people |= {one.by for one in found if one.by}
-        called = {one.tool for one in found if one.fate in (*ACCEPTED, "missed", "automatic")}
-        refused = {one.tool: one.by for one in found if _is_refusal(one)}
+        calls = [one for one in found if one.fate in (*ACCEPTED, "missed", "automatic")]
+        called, refused = {one.tool for one in calls}, {one.tool: one for one in found if _is_refusal(one)}
         for tool in called:
-            evidence[tool] = max(0, evidence[tool] + _FOR_CALL)
+            evidence[tool] = outright[tool] = max(0, outright[tool] + _FOR_CALL)
             if not evidence[tool]:
                 against[tool].clear()
         for tool in refused.keys() - called:
             if customer not in against[tool]:
-                against[tool][customer] = refused[tool]
-                evidence[tool] = min(2 * _CONVINCED, evidence[tool] + _FOR_REFUSAL)
+                against[tool][customer] = refused[tool].by
+                displaced = any(0 <= call.spoken - refused[tool].spoken <= HORIZON for call in calls)
+                for sums in [evidence] if displaced else [evidence, outright]:
+                    sums[tool] = min(2 * _CONVINCED, sums[tool] + _FOR_REFUSAL)
     enough = 2 if len(people) >= _SEVERAL else 1
     return frozenset(
         t for t, found in evidence.items() if found >= _CONVINCED and len({*against[t].values()}) >= enough

@@ -175,6 +175,16 @@ def test_a_run_of_rejections_mutes_a_tool_until_it_is_called_again():
     assert not unwanted_tools(team + refusals(9)) and unwanted_tools(team + refusals(6) + refusals(1, "bo"))
 
 
+def test_a_tool_that_is_only_mistaken_for_another_is_not_muted_but_one_that_was_replaced_is():
+    def history(marks, gap=0):
+        other = [made(fate="rejected"), made("call_manager", "missed", None, spoken=1 + gap)]
+        return [(str(n), other if mark == "x" else [made()]) for n, mark in enumerate(marks)]
+
+    assert not unwanted_tools(history("xxxxx." * 10 + "xx"))
+    assert unwanted_tools(history("xxxxx." * 10 + "xx", gap=4)) == {"refund"}
+    assert unwanted_tools(history("." * 50 + "x" * 7)) == {"refund"}
+
+
 def test_the_gate_needs_a_clear_gain_and_no_tool_worse():
     def counts(*hits):
         """Each tool is called and suggested once in each of 100 conversations, and is timely in so many."""

@@ -54,7 +54,7 @@ def sample_along_references(episode: Episode, ready: Ready, student: Student, ou
 def sample_by_writing(episode: Episode, ready: Ready, student: Student, lexicon: Lexicon) -> None:
     """Decode whole values, as a server does but at temperature 1, and add each distinct call to the page."""
     lesson, network = episode.lesson, student.network
-    renderer, sheet, passes = lesson.renderer, Sheet(network, network.dtype), Eager(network, student.labels)
+    renderer, sheet, passes = lesson.renderer, Sheet(network), Eager(network, student.labels)
     for (turn, tool), members in sorted(ready.items()):
         end, slots = episode.ends[turn], renderer.slots[tool]
         evidence, likely = lesson.evidence(end), [one.arguments for one in episode.turns[turn].references]

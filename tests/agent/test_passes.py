@@ -11,9 +11,8 @@ from transformers import LlamaConfig, LlamaForCausalLM, Qwen2Config, Qwen2ForCau
 
 from oncue.agent.embedded import compiled, rounding
 from oncue.agent.embedded.attention import Span, visibility
-from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.compiled import Compiled
-from oncue.agent.embedded.engine import PASSES, EmbeddedEngine, fastest
+from oncue.agent.embedded.engine import PASSES, TOKENS, EmbeddedEngine, fastest
 from oncue.agent.embedded.network import load_network
 from oncue.agent.embedded.passes import Row
 from oncue.core.settings import ModelSettings
@@ -32,16 +31,19 @@ def start(tiny_network, tmp_path, monkeypatch):
     """Gives the engine that a server on two cores would open, and the model that it was made from."""
     monkeypatch.setattr(compiled, "_THREADS", 2)
 
-    def start(kind="llama", dtype="auto"):
+    def start(kind="llama", dtype="auto", outlier=1):
         build, config, more = MODELS[kind]
         (tokenizer := tiny_network().tokenizer).save_pretrained(tmp_path)
         torch.manual_seed(0)
         stock = build(config(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.1, **SIZES, **more))
         for weight in stock.requires_grad_(False).parameters():
             weight += 0.2 * torch.randn_like(weight) * (weight.ndim == 1)  # gains start at 1, and biases at 0
+        for mlp in (layer.mlp for layer in stock.model.layers):  # the same function, with one huge unit
+            mlp.up_proj.weight[0] *= outlier
+            mlp.down_proj.weight[:, 0] /= outlier
         stock.save_pretrained(tmp_path)
         network = load_network(settings := ModelSettings(name=str(tmp_path), device="cpu", dtype=dtype))
-        passes = fastest(network, LABELS, settings)
+        passes = fastest(network, LABELS, prompt(0, 1)[0], settings)
         assert isinstance(passes, Compiled) == (dtype == "auto" and kind != "qwen")
         return closing(EmbeddedEngine(network, passes, 2**30)), stock
 
@@ -78,6 +80,22 @@ def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypat
                 assert error(asyncio.run(engine.read(name, tokens)).logits, expected) < allowed
 
 
+def test_a_huge_unit_does_not_round_the_others_away(start):
+    (opened, stock), prompts = start(outlier=100), [prompt(seed, 30) for seed in range(20)]
+    with opened as engine:
+        found = np.stack([asyncio.run(engine.read("c", tokens)).logits for tokens in prompts])
+    assert error(found, stock(torch.tensor(prompts)).logits[:, -1, LABELS].numpy()) < 0.17  # 0.23 without the turn
+
+
+def test_the_opening_token_is_read_once_for_all_conversations_that_start_with_it(start):
+    opened, stock = start()
+    with opened as engine:
+        for name, (tokens, cost) in enumerate([(prompt(0, 2), 1), (prompt(1, 2), 2), (prompt(0, 3), 2)]):
+            before, expected = TOKENS._value.get(), stock(torch.tensor([tokens])).logits[0, -1, LABELS].numpy()
+            assert error(asyncio.run(engine.read(str(name), tokens)).logits, expected) < 0.08
+            assert TOKENS._value.get() - before == cost
+
+
 @pytest.mark.parametrize("dtype", ["auto", "float32"])
 def test_answers_are_the_same_while_a_loading_model_has_changed_the_default_dtype(start, dtype):
     with start(dtype=dtype)[0] as engine:
@@ -107,7 +125,7 @@ def test_compiled_conversations_share_passes_and_do_not_affect_each_other(start)
 def test_a_compiled_model_gives_the_next_token_probabilities_of_stock_transformers(start):
     (opened, stock), tokens, rows = start(), prompt(0, 20), [0, 7, 19]
     with opened as engine, torch.inference_mode():
-        (sheet := Sheet(engine.network, Compiled.cache_dtype)).reserve(20)
+        (sheet := engine._passes.sheet()).reserve(20)
         bias = visibility([0] * 20, [0] * 20, 0)
         _, logits = engine._passes(Row(tokens, range(20), [Span(bias, sheet.states)], [19], rows), alone=True)
     expected = stock(torch.tensor([tokens])).logits[0, rows]

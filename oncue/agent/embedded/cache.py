@@ -16,11 +16,11 @@ _BLOCK = 128  # growing copies a cache, and few distinct shapes keep the matrix 
 class Sheet:
     """One conversation's cache. The first slots hold the prompt; branches use those after it as scratch space."""
 
-    def __init__(self, network: Network, dtype: torch.dtype) -> None:
+    def __init__(self, network: Network) -> None:
         config = network.model.config
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         self._shape = (config.num_hidden_layers, 2, config.num_key_value_heads, width)
-        self.states: Tensor = torch.zeros((*self._shape[:3], 0, width), dtype=dtype, device=network.device)
+        self.states: Tensor = torch.zeros((*self._shape[:3], 0, width), dtype=network.dtype, device=network.device)
         self.tokens: list[int] = []
         self.logits: Floats | None = None  # of the labels, after the last token
 

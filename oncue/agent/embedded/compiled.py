@@ -7,6 +7,7 @@ and fewer operations.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cache, partial
 from typing import Any
 
@@ -15,6 +16,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oncue.agent.embedded.attention import TRUNK, Span, visibility
+from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.llama_graph import LANE, ZERO, LlamaGraph
 from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.passes import Row
@@ -33,20 +36,26 @@ def can_compile(network: Network) -> bool:
 class Compiled:
     """A `Passes`. It takes the network's layers away, to free their memory."""
 
-    most_spans, token_step, cache_dtype = 8, 1, torch.float16
+    most_spans, token_step = 8, 1
 
-    def __init__(self, network: Network, labels: Sequence[int]) -> None:
+    def __init__(self, network: Network, labels: Sequence[int], start: int) -> None:
         model, config = network.model, network.model.config
         self._angles = cache(partial(_angles, model.get_decoder().rotary_emb))
         self._sharing = config.num_attention_heads // config.num_key_value_heads
         lanes = range(1, self.most_spans)
         self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in lanes for name, kind in LANE.items()}
         self.side_by_side = min(2, _THREADS) if model.num_parameters() <= _MOST_TO_COPY else 1
+        self._opening = _opening(network, start)
         weights, others = Rounded(model, network.label_weights(labels)), self.side_by_side - 1
         self._embeddings = weights.embeddings
+        keys, values = self._opening.states.float().unbind(1)
+        self._opening.states = torch.stack([keys, values @ weights.value_turn], 1).half()
         # A session's threads count one caller, and the other needs a core too.
         self._shared = LlamaGraph(weights, config, self.most_spans).open(_THREADS - others)
         self._lone = LlamaGraph(weights, config, 1).open(_THREADS) if others else None
+
+    def sheet(self) -> Sheet:
+        return deepcopy(self._opening)
 
     def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
         lone, count = self._lone if alone else None, len(row.tokens)
@@ -75,6 +84,16 @@ class Compiled:
         for slots, new in places:
             slots[:] = pairs[:, :, new]
         return labels[0], torch.from_numpy(logits[0])
+
+
+@torch.no_grad()
+def _opening(network: Network, start: int) -> Sheet:
+    """The token that starts every prompt, unrounded. All others attend to it, so its error would be in them all."""
+    sheet = Sheet(network)
+    slots = sheet.reserve(1)
+    network.hidden([start], [0], [Span(visibility([TRUNK] * slots, [0], 0), sheet.states)])
+    sheet.tokens = [start]
+    return sheet
 
 
 def _angles(rotary: Any, count: int) -> dict[str, NDArray[np.float32]]:

@@ -11,7 +11,7 @@ from threading import Condition, Thread
 import torch
 from prometheus_client import Counter, Gauge
 
-from oncue.agent.embedded.cache import Sheet, Shelf
+from oncue.agent.embedded.cache import Shelf
 from oncue.agent.embedded.compiled import Compiled, can_compile
 from oncue.agent.embedded.job import Job, Request, advance
 from oncue.agent.embedded.network import Network, load_network
@@ -124,7 +124,7 @@ class EmbeddedEngine:
     def _admit(self) -> None:
         while self._waiting:
             request = self._waiting[0]
-            sheet = self._shelf.take(request.conversation) or Sheet(self.network, self._passes.cache_dtype)
+            sheet = self._shelf.take(request.conversation) or self._passes.sheet()
             if self._jobs and self._in_use() + sheet.bytes_for(len(request.tokens) + _SCRATCH) > self._cache_bytes:
                 self._shelf.put(request.conversation, sheet)
                 break
@@ -168,12 +168,13 @@ def _open(folder: Path, manifest: Manifest, settings: Settings) -> EmbeddedEngin
     model = settings.model.model_copy(update={"name": manifest.model_name(settings.model.name)})
     network = load_network(model, manifest.base_revision)
     merge_adapter(network, folder)
-    return EmbeddedEngine(network, fastest(network, manifest.format.labels, model), settings.serve.cache_mb * 2**20)
+    passes = fastest(network, manifest.format.labels, manifest.format.start, model)
+    return EmbeddedEngine(network, passes, settings.serve.cache_mb * 2**20)
 
 
-def fastest(network: Network, labels: Sequence[int], settings: ModelSettings) -> Passes:
+def fastest(network: Network, labels: Sequence[int], start: int, settings: ModelSettings) -> Passes:
     """The network can no longer be trained afterwards."""
     if settings.dtype == "auto" and can_compile(network):
-        return Compiled(network, labels)
+        return Compiled(network, labels, start)
     pack_weights(network)
     return Eager(network, labels)

@@ -51,7 +51,9 @@ class LlamaGraph:
                 zeros = op("Gather", zeros, rows)
             states = self._write(states, mixed, zeros, layer.mixing)
             gate, up = self._read(self._normal(states), layer.gate, layer.up)
-            states = self._write(states, op("Mul", op("QuickGelu", gate, alpha=1.0), up), zeros, layer.down)
+            blocks = op("Reshape", op("Mul", op("QuickGelu", gate, alpha=1.0), up), [-1, len(weights.gate_turn)])
+            turned = op("Reshape", op("MatMul", blocks, weights.gate_turn.numpy()), [1, -1, len(layer.down.whole)])
+            states = self._write(states, turned, zeros, layer.down)
         sizes = op("Concat", op("Shape", "probes"), op("Shape", "choices"), axis=0)
         probes, choices = op.several(2, "Split", self._normal(states), sizes, axis=1)
         outputs = [op("MatMul", probes, weights.labels), *self._read(choices, weights.vocabulary)]

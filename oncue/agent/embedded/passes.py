@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import torch
 from torch import Tensor
 
 from oncue.agent.embedded.attention import Span
+from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.network import Network
 from oncue.agent.readout import Floats
 
@@ -26,7 +26,9 @@ class Passes(Protocol):
     side_by_side: int  # how many may run at once
     most_spans: int
     token_step: int  # each span is padded to a multiple of it
-    cache_dtype: torch.dtype
+
+    def sheet(self) -> Sheet:
+        """The cache of a new conversation."""
 
     def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
         """The labels' logits after each probe, and all tokens' logits after each choice. It fills the spans' caches.
@@ -42,7 +44,10 @@ class Eager:
     token_step = 4  # the matrix library compiles a kernel for each new length, which costs more than padding
 
     def __init__(self, network: Network, labels: Sequence[int]) -> None:
-        self._network, self._label_weights, self.cache_dtype = network, network.label_weights(labels), network.dtype
+        self._network, self._label_weights = network, network.label_weights(labels)
+
+    def sheet(self) -> Sheet:
+        return Sheet(self._network)
 
     def __call__(self, row: Row, alone: bool) -> tuple[Floats, Tensor]:
         network = self._network

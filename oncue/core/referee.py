@@ -37,7 +37,7 @@ class Score:
     suggested: int = 0
     logged: float = 0
     timely: float = 0
-    lead: int = 0  # summed over the timely ones
+    lead: float = 0  # summed over the timely ones
 
     def __add__(self, other: Self) -> "Score":
         return Score(
@@ -51,12 +51,16 @@ class Score:
     def f1(self) -> float:
         return 2 * self.timely / max(self.suggested + self.logged, 1)
 
+    @property
+    def mean_lead(self) -> float:
+        return self.lead / max(self.timely, 1)
+
     def figures(self, conversations: int) -> dict[str, float]:
         return {
             "f1": round(self.f1, 4),
             "precision": round(self.timely / max(self.suggested, 1), 4),
             "recall": round(self.timely / max(self.logged, 1), 4),
-            "mean_lead": round(self.lead / max(self.timely, 1), 2),
+            "mean_lead": round(self.mean_lead, 2),
             "false_per_conversation": round((self.suggested - self.timely) / max(conversations, 1), 3),
         }
 

@@ -25,6 +25,7 @@ _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
 _FEWEST_CALLS_OF_A_TOOL = 150
 _THRESHOLDS = [round(0.1 * 1.1**step, 3) for step in range(22)]
 _SOON_WEIGHTS = (1.0, 0.5, 0.25, 0.1)  # on a tie, the earlier suggestion wins
+_LATENESS = 0.2  # the F1 that it is worth, for each message of mean lead that is lacking
 
 
 class Observed(NamedTuple):
@@ -48,24 +49,24 @@ def observe(network: Network, renderer: Renderer, readout: Readout, phrases: Phr
     return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes], second)
 
 
-def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1) -> Calibration | None:
-    """None if there are too few calls. `before` is the parent's recall on them.
+def can_calibrate(cases: Sequence[Case]) -> bool:
+    return _calls(cases).total() >= _FEWEST_CALLS
+
+
+def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1, lead: float = 0) -> Calibration:
+    """`before` is the parent's recall on these calls, and `lead` the warm start's mean lead, which it tries to keep.
 
     The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So a third
     of the recall that was gained is given back. The rest is a margin for the noise of a small split.
     """
-    made = ((one.case, fact.tool) for one in observed for fact in one.case.facts if isinstance(fact, Call))
-    calls = Counter(tool for case, tool in made if case.is_reference(tool))
-    if calls.total() < _FEWEST_CALLS:
-        return None
-    fitted = _fit_probabilities(observed)
+    calls, fitted = _calls([one.case for one in observed]), _fit_probabilities(observed)
 
     def sweep(weight: float) -> list[dict[str, Score]]:
         options = (fitted.model_copy(update={"soon_weight": weight, "ready": ready}) for ready in _THRESHOLDS)
         return [_estimate(option, tools, observed) for option in options]
 
     sweeps = {weight: sweep(weight) for weight in _SOON_WEIGHTS}
-    peaks = {weight: _peak([total(scores).f1 for scores in swept]) for weight, swept in sweeps.items()}
+    peaks = {weight: _peak([total(scores) for scores in swept], lead) for weight, swept in sweeps.items()}
     weight = max(_SOON_WEIGHTS, key=lambda weight: peaks[weight][0])
     swept, best = sweeps[weight], peaks[weight][1]
     recalls = [_recall(scores) for scores in swept]
@@ -83,12 +84,20 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float 
     own = {}
     for tool in tools:
         if calls[tool] >= _FEWEST_CALLS_OF_A_TOOL:
-            own[tool] = thresholds[_peak([total(swept[best] | {tool: scores[tool]}).f1 for scores in swept])[1]]
+            own[tool] = thresholds[_peak([total(swept[best] | {tool: scores[tool]}) for scores in swept], lead)[1]]
     return fitted.model_copy(update={"soon_weight": weight, "ready": thresholds[best], "ready_by_tool": own})
 
 
 def recall_of(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> float:
     return _recall(_estimate(calibration, tools, observed))
+
+
+def lead_of(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> float:
+    return total(_estimate(calibration, tools, observed)).mean_lead
+
+
+def _calls(cases: Sequence[Case]) -> Counter[str]:
+    return Counter(f.tool for case in cases for f in case.facts if isinstance(f, Call) and case.is_reference(f.tool))
 
 
 def _recall(scores: dict[str, Score]) -> float:
@@ -114,7 +123,8 @@ def _estimate(calibration: Calibration, tools: Sequence[str], observed: Sequence
             older = {tool: age + (not step.logged) for tool, age in ages.items() if Use(tool, {}) not in step.logged}
             ages = {action.tool: older.get(action.tool, 0) for action in step.ready}
             for tool in (tool for tool, age in ages.items() if age <= HORIZON):
-                found[tool].timely += float(called_next[tools.index(tool)])
+                chance = float(called_next[tools.index(tool)])
+                found[tool] += Score(timely=chance, lead=chance * ages[tool])
         for tool, counts in one.case.as_wanted(found).items():
             scores[tool] += counts
     return scores
@@ -144,8 +154,9 @@ def _fit_probabilities(observed: Sequence[Observed]) -> Calibration:
     return Calibration(scale=float(np.exp(log_scale)), phrases=phrases, shifts=(now, soon, coming))
 
 
-def _peak(f1: Sequence[float]) -> tuple[float, int]:
+def _peak(scores: Sequence[Score], lead: float) -> tuple[float, int]:
     """The top of the smoothed curve, and its index: a broad hill holds on new data, and a lone spike does not."""
-    smooth = np.convolve(np.pad(f1, 2, mode="edge"), np.array([1, 2, 3, 2, 1]) / 9, mode="valid")
+    f1, lacking = [one.f1 for one in scores], np.array([max(0, lead - one.mean_lead) for one in scores])
+    smooth = np.convolve(np.pad(f1, 2, mode="edge"), np.array([1, 2, 3, 2, 1]) / 9, mode="valid") - _LATENESS * lacking
     plateau = np.flatnonzero(smooth >= smooth.max() - 1e-9)
     return round(float(smooth.max()), 4), int(plateau[len(plateau) // 2])

@@ -1,7 +1,7 @@
 """From a plan to an adapter: a cold start if it is to speak, the warm start, GRPO, FACA, and then calibration."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call, Speech
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
-from oncue.learner.calibration import calibrate, logits_at_probes, observe, recall_of
+from oncue.learner.calibration import Observed, calibrate, can_calibrate, lead_of, logits_at_probes, observe, recall_of
 from oncue.learner.cases import Case
 from oncue.learner.cold_start import cold_start
 from oncue.learner.curriculum import Curriculum
@@ -82,6 +82,10 @@ def train(
         rate = live.learning_rate if plan.parent else settings.learning_rate
         stage = Stage("warm_start", count, epochs, settings.max_minutes, rate)
         run_stage(f"Warm start on {count} conversations", WarmStart(student, curriculum), stage, run)
+        if grpo.epochs and team.leads and not (plan.parent or simulator) and can_calibrate(held_out):
+            tools = list(curriculum.renderer.format.tools)
+            _, seen = _opinions(plan, student, curriculum, held_out, partial(progress.report, "Scoring the warm start"))
+            provenance["warm_starts_lead"] = round(lead_of(calibrate(tools, seen), tools, seen), 4)
         if grpo.epochs:
             stage = Stage("grpo", count, grpo.epochs, grpo.max_minutes, grpo.learning_rate)
             run_stage(f"GRPO on {count} conversations", TurnGrpo(student, curriculum, grpo, blend), stage, own)
@@ -130,16 +134,13 @@ def finish(
     shutil.rmtree(draft, ignore_errors=True)
     student.save(draft)
     plan.save(draft)
-    readout, renderer = student.head.readout(), curriculum.renderer
-    readout.save(draft)
-    held_out = () if plan.simulation else held_out
-    phrases = train_phrases(renderer, curriculum.cases, plan.settings.seed) if held_out else None
-    observed = []
-    for case in held_out:
-        observed.append(observe(student.network, renderer, readout, phrases, case))
-        report("Calibrating", len(observed) / len(held_out), "")
-    calibration = calibrate(list(renderer.format.tools), observed, provenance.get("parents_recall", 1))
-    if not calibration:
+    student.head.readout().save(draft)
+    renderer = curriculum.renderer
+    if can_calibrate(held_out) and not plan.simulation:
+        phrases, seen = _opinions(plan, student, curriculum, held_out, partial(report, "Calibrating"))
+        recall, lead = provenance.get("parents_recall", 1), provenance.get("warm_starts_lead", 0)
+        calibration = calibrate(list(renderer.format.tools), seen, recall, lead)
+    else:
         calibration, phrases = (LIKELIER, None) if plan.simulation else _inherited(project, plan.parent)
     if phrases and calibration.phrases:
         phrases.save(draft)
@@ -154,6 +155,18 @@ def finish(
         provenance=provenance,
     ).save(draft)
     return draft
+
+
+def _opinions(
+    plan: Plan, student: Student, curriculum: Curriculum, held_out: Sequence[Case], tell: Callable[[float, str], None]
+) -> tuple[Phrases | None, list[Observed]]:
+    """The second opinion, and what it and the student make of these conversations."""
+    renderer, readout, seen = curriculum.renderer, student.head.readout(), []
+    phrases = train_phrases(renderer, curriculum.cases, plan.settings.seed)
+    for case in held_out:
+        seen.append(observe(student.network, renderer, readout, phrases, case))
+        tell(len(seen) / len(held_out), "")
+    return phrases, seen
 
 
 def _inherited(project: Project, parent: str | None) -> tuple[Calibration, Phrases | None]:

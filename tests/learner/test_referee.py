@@ -3,7 +3,7 @@ import numpy as np
 from oncue.agent.foresight import foresee
 from oncue.agent.timing import Timing
 from oncue.core.referee import Score, Step, Use, same_arguments, same_tool, score
-from oncue.learner.calibration import Observed, calibrate, recall_of
+from oncue.learner.calibration import Observed, calibrate, lead_of, recall_of
 from oncue.learner.cases import Case
 from tests.shop import call, graph_of, result, user
 
@@ -53,3 +53,17 @@ def test_part_of_a_gain_in_recall_is_given_back_as_a_higher_threshold():
     seen = list(map(observed, range(400)))
     best, same, quiet = (calibrate(["t"], seen, before) for before in (1, 0.9, 0.4))
     assert best == same and quiet.threshold("t") > best.threshold("t") and recall_of(quiet, ["t"], seen) > 0.65
+
+
+def test_a_lead_is_kept_where_it_costs_little_f1():
+    def observed(calls, hinted):
+        facts = graph_of(user("hi"), user("so"), *([call("t"), result()] if calls else [user("bye")])).facts
+        rows = [[0, -9, 0 if hinted else -9, -9], [0, 9 if calls else -9, -9, -9], [0, -9, -9, -9]]
+        timings = [Timing.SOON, Timing.NOW, Timing.WAIT] if calls else [Timing.WAIT] * 3
+        return Observed(Case(facts), np.array(rows, np.float32), [[timing] for timing in timings])
+
+    def leads(false_hints):
+        seen = [observed(True, True)] * 100 + [observed(False, number < false_hints) for number in range(300)]
+        return [round(lead_of(calibrate(["t"], seen, lead=lead), ["t"], seen)) for lead in (0, 0.9)]
+
+    assert leads(false_hints=10) == [0, 1] and leads(false_hints=100) == [0, 0]

@@ -146,7 +146,9 @@ def run_arm(folder, name, seed, pace, steps):
     with TemporaryDirectory(dir=folder) as scratch:
         stage, team = Stage("faca", steps or 1, 1, float("inf"), rate), Team(project.settings.model)
         batches = list(Trainer(student, objective, stage, settings, Path(scratch), team).run()) if steps else []
-        draft = training.finish(project, plan, student, curriculum, {}, (), Path(scratch, "draft"), print)
+        draft = training.finish(
+            project, plan, student, curriculum, {}, training.Yardstick(), Path(scratch, "draft"), print
+        )
         version = project.adapters.publish(draft)
     splits = ["train"] if seed in TUNING_SEEDS else ["test", "long", "unseen"] if seed == SEEDS[0] else ["test"]
     result = {

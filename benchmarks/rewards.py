@@ -23,7 +23,7 @@ from oncue.learner.importing.store import Tally, store
 from oncue.learner.plan import Plan
 from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
-from oncue.learner.training import Course, enrol, finish
+from oncue.learner.training import Course, Yardstick, enrol, finish
 from oncue.learner.turn_grpo import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.storage.project import Project
@@ -58,7 +58,9 @@ def run_arm(project, course, held_out, folder, name, minutes, report):
     # Under one name, every arm meets the same conversations in the same order.
     train(objective, folder / name, "second", float("inf"), minutes, settings.grpo.learning_rate)
     return project.adapters.publish(
-        finish(project, course.plan, student, curriculum, {}, held_out, folder / "draft", report)
+        finish(
+            project, course.plan, student, curriculum, {}, Yardstick.of(course.plan, held_out), folder / "draft", report
+        )
     )
 
 

@@ -1,7 +1,9 @@
-"""The small models beside an adapter's weights, each a dataclass of arrays in a safetensors file."""
+"""The small models beside an adapter's weights, each a set of arrays in a safetensors file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from safetensors import SafetensorError
@@ -11,6 +13,8 @@ from oncue.core.errors import Damaged
 
 
 class Arrays:
+    """A dataclass of them."""
+
     file: ClassVar[str]
 
     def save(self, folder: Path) -> None:
@@ -18,7 +22,13 @@ class Arrays:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        try:
-            return cls(**load_file(folder / cls.file))
-        except (OSError, TypeError, SafetensorError) as error:
-            raise Damaged(f"Cannot read {folder / cls.file}: {error}") from None
+        with reading(folder / cls.file) as arrays:
+            return cls(**arrays)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        yield load_file(path)
+    except (OSError, KeyError, TypeError, SafetensorError) as error:
+        raise Damaged(f"Cannot read {path}: {error}") from None

@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from oncue.agent.arguments import earlier_arguments, fill, form
+from oncue.agent.clues import RECENT
 from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import ANY_LINE, Engine, Field, Form, Reading
 from oncue.agent.exploration import Exploration
 from oncue.agent.grounding import is_traceable
 from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Prompt, Renderer
-from oncue.agent.readout import Readout
-from oncue.agent.timing import Calibration, Chances, Open, withdrawal
+from oncue.agent.readout import Floats, Readout
+from oncue.agent.timing import Calibration, Chances, Open, margins, withdrawal
 from oncue.core.events import Decided
 from oncue.core.facts import Fact, Result
 from oncue.core.graph import Graph
@@ -93,6 +96,8 @@ class Policy:
         if not graph.facts:
             return Decision(Decided(policy=self.version))
         prompt = await self._prompt(graph)
+        phrases, notes = self._phrases, list(prompt.clues.notes)
+        opinion = asyncio.get_running_loop().run_in_executor(None, phrases, notes) if phrases else None
         withdraw = await self._earlier_withdrawal(graph, prompt)
 
         # Standing arguments are checked in the pass that decides: most have not changed, and one pass confirms that.
@@ -102,7 +107,7 @@ class Policy:
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:
             withdraw = max(withdraw, withdrawal(scores))
-        second = self._phrases(prompt.clues.keys()) if self._phrases else 0
+        second = self._as_far_as_taught(await opinion, scores, graph, withdraw) if opinion else 0
         rows = zip(self._renderer.format.tools, self.calibration.chances(scores, second).tolist(), strict=True)
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
@@ -128,6 +133,13 @@ class Policy:
             explored=explored,
         )
         return Decision(record, candidates, withdrawn=withdraw >= self.calibration.withdraw)
+
+    def _as_far_as_taught(self, second: Floats, scores: Floats, graph: Graph, withdraw: float) -> Floats:
+        """The second opinion has learned nothing of call-offs and refusals, so after one the model speaks for it."""
+        lately = graph.last_call_off is not None and graph.spoken - graph.last_call_off < RECENT
+        called_off, refused = lately or withdraw >= self.calibration.withdraw, {tool for tool, _ in graph.refused}
+        untaught = [[called_off or tool in refused] for tool in self._renderer.format.tools]
+        return np.where(untaught, margins(scores), second)
 
     async def _earlier_withdrawal(self, graph: Graph, prompt: Prompt) -> float:
         """A call-off is read at the user's own probe, even when more messages came before a decision."""

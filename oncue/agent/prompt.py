@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
+from oncue.agent.clues import Clues
 from oncue.agent.evidence import Evidence, is_identifier, parsed
-from oncue.agent.phrases import Clues
 from oncue.agent.slots import Habit, Slot
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech
 from oncue.core.messages import Arguments

@@ -70,6 +70,7 @@ class Graph:
     spoken: int = 0
     undecided: list[int] = field(default_factory=list)  # indexes of the user's facts that no decision has followed
     called_off: set[str] = field(default_factory=set)  # tools withdrawn, or too early, since the user last spoke
+    last_call_off: int | None = None  # the spoken messages up to it
     _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
     _day: date | None = None
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
@@ -100,8 +101,10 @@ class Graph:
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
             case events.Decided():
                 self.policy, self.canary, self.no_decision, self.undecided = event.policy, event.canary, None, []
-                for approved in self.runs.values():
-                    approved.called_off |= event.withdraw >= 0.5
+                if event.withdraw >= 0.5:
+                    self.last_call_off = self.spoken
+                    for approved in self.runs.values():
+                        approved.called_off = True
                 for action in self.open.values():
                     now, soon, coming = event.probabilities.get(action.tool, (0, 0, 0))
                     action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)

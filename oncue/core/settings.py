@@ -225,6 +225,11 @@ class LiveSettings(Section):
     per_customer: int = Field(10, ge=1)
 
 
+class SecondOpinionSettings(Section):
+    networks: int = Field(4, ge=1, le=16)
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
 class LearnSettings(Section):
     epochs: int = Field(6, ge=1)
     max_minutes: float = Field(73, gt=0)
@@ -234,6 +239,7 @@ class LearnSettings(Section):
     context_tokens: int = Field(2048, ge=256)
     seed: int = 0
     four_bit: bool = False
+    second_opinion: SecondOpinionSettings = SecondOpinionSettings()
     grpo: GrpoSettings = GrpoSettings()
     faca: FacaSettings = FacaSettings()
     live: LiveSettings = LiveSettings()

@@ -18,7 +18,7 @@ from oncue.core.referee import Score, Use, same_tool, score, total
 from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
 from oncue.learner.pages import UNKNOWN, Example
-from oncue.learner.phrase_training import keys_by_step
+from oncue.learner.phrase_training import opinions
 from oncue.learner.student import hidden_states, label_logits
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise
@@ -42,11 +42,14 @@ def logits_at_probes(network: Network, renderer: Renderer, page: Example) -> tor
 
 
 @torch.inference_mode()
-def observe(network: Network, renderer: Renderer, readout: Readout, phrases: Phrases | None, case: Case) -> Observed:
+def observe(network: Network, renderer: Renderer, readout: Readout, case: Case) -> Observed:
     pages = Lesson(renderer, case).examples
     logits = torch.cat([logits_at_probes(network, renderer, page) for page in pages]).cpu().numpy()
-    second = np.stack([phrases(keys) for keys in keys_by_step(case.facts)]) if phrases else 0
-    return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes], second)
+    return Observed(case, readout(logits), [probe.timings for page in pages for probe in page.probes])
+
+
+def with_second(phrases: Phrases | None, observed: Sequence[Observed]) -> list[Observed]:
+    return [one._replace(second=opinions(phrases, one.case.facts)) if phrases else one for one in observed]
 
 
 def can_calibrate(cases: Sequence[Case]) -> bool:

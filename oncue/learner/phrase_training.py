@@ -1,95 +1,134 @@
-"""Training the second opinion. That takes seconds, so every run starts it afresh."""
+"""Training the second opinion. That takes minutes at most, so every run starts it afresh."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import dropout, pad
 
-from oncue.agent.phrases import Clues, Keys, Phrases, weighed
+from oncue.agent.clues import RECENT, Clues, Keys, Note, weighed
+from oncue.agent.encoder import Encoder
+from oncue.agent.phrases import Phrases, Weights
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats
-from oncue.agent.timing import Timing
 from oncue.agent.windows import step_ends
 from oncue.core.facts import Fact
+from oncue.core.settings import LearnSettings
 from oncue.learner.cases import Case
 from oncue.learner.examples import Lesson
-from oncue.learner.warm_start import timing_loss
+from oncue.learner.phrase_network import PhraseNetwork, Stretch
 
 _MOST_STEPS = 100_000  # they are held in memory
-_MOST_KEYS = 50_000
+_MOST_KEYS = 20_000
 _FEWEST_CONVERSATIONS = 3  # a rarer phrase teaches nothing, and may be somebody's own
-_WIDTH, _EPOCHS, _BATCH, _RATE = 128, 6, 256, 4e-3
-_FEWEST_UPDATES = 300
-_KEYS_DROPPED, _UNITS_DROPPED = 0.5, 0.3
+_EPOCHS, _BATCH, _RATE, _DECAY = 16, 32, 7e-3, 0.3
+_FEWEST_UPDATES, _MOST_UPDATES = 300, 1200
 
 
-def keys_by_step(facts: Sequence[Fact]) -> Iterator[Keys]:
-    clues, ends = Clues(), set(step_ends(facts))
-    for index, fact in enumerate(facts):
-        clues.add(fact)
-        if index in ends:
-            yield clues.keys()
+class _Trail(NamedTuple):
+    """All the notes of a conversation, and each step's last."""
+
+    notes: list[Note]
+    ends: list[int]
 
 
-def train_phrases(renderer: Renderer, cases: Sequence[Case], seed: int) -> Phrases | None:
-    """None if the conversations have nothing in common."""
-    cases = Random(seed).sample(cases, len(cases))
+def opinions(phrases: Phrases, facts: Sequence[Fact]) -> Floats:
+    """After each step, just as serving would give them."""
+    notes, ends = _trail(facts)
+    return np.stack([phrases(notes[max(0, end + 1 - RECENT) : end + 1]) for end in ends])
+
+
+def train_phrases(
+    renderer: Renderer,
+    cases: Sequence[Case],
+    settings: LearnSettings,
+    encoder: Encoder | None,
+    tell: Callable[[float, str], None] = lambda *_: None,
+) -> Phrases | None:
+    """None if there are too few conversations."""
+    cases, networks = Random(settings.seed).sample(cases, len(cases)), settings.second_opinion.networks
     totals = accumulate(len(step_ends(case.facts)) for case in cases)
     cases = [case for case, total in zip(cases, totals, strict=True) if total <= _MOST_STEPS and case.facts]
     if len(cases) < _FEWEST_CONVERSATIONS:
         return None
-    seen = [list(keys_by_step(case.facts)) for case in cases]
-    known, counts = np.unique(np.concatenate([np.unique(np.concatenate(own)) for own in seen]), return_counts=True)
-    commonest = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_KEYS, (counts >= _FEWEST_CONVERSATIONS).sum())])
-    if not len(commonest):
-        return None
-    known, rarity = known[commonest], (1 + np.log(len(cases) / counts[commonest])).astype(np.float32)
-    steps = [weighed(keys, known, rarity) for own in seen for keys in own]
-    probes = ((case, probe) for case in cases for page in Lesson(renderer, case).examples for probe in page.probes)
-    timings, weights = zip(*((np.array(probe.timings, np.int8), case.weight) for case, probe in probes), strict=True)
+    trails = [_trail(case.facts) for case in cases]
+    known, rarity = _common_keys(trails)
+    meanings, centre, scale = _meanings([note for trail in trails for note in trail.notes], encoder)
+    by_case = zip(cases, trails, meanings.split_with_sizes([len(trail.notes) for trail in trails]), strict=True)
+    stretches = [one for parts in by_case for one in _stretches(renderer, known, rarity, *parts)]
+    timings, trained = torch.cat([one.timings for one in stretches]), []
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        network = _Network(len(known), labels := torch.from_numpy(np.stack(timings)))
-        _fit(network, steps, labels, torch.tensor(weights))
-    return Phrases(known, rarity, *(part.detach().numpy() for part in network.parts()))
+        torch.manual_seed(settings.seed)
+        for number in range(networks):
+            network = PhraseNetwork(torch.from_numpy(known >= 0), len(centre), timings)
+            for done in _fit(network, stretches):
+                tell((number + done) / networks, "")
+            trained.append(network.parts())
+    parts = {name: np.stack([one[name].detach().numpy() for one in trained]) for name in trained[0]}
+    return Phrases(Weights(known, rarity, centre, **parts | {"meanings": scale * parts["meanings"]}), encoder)
 
 
-class _Network(nn.Module):
-    """As in the readout's head, a score is a sum of evidence for its tool, for its timing, and for the pair."""
-
-    def __init__(self, keys: int, timings: Tensor) -> None:
-        super().__init__()
-        self.table = nn.Parameter(0.02 * torch.randn(keys, _WIDTH))
-        shapes = (timings.shape[1], 3), (timings.shape[1], 1), (1, 3)
-        self.terms = nn.ParameterList(0.05 * torch.randn(*shape, _WIDTH) for shape in shapes)
-        counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1)
-        # A tool that was never judged starts as a rare one.
-        self.bias = nn.Parameter(((counts[:, : Timing.WAIT] + 0.5) / (counts[:, Timing.WAIT :] + 100)).log().flatten())
-
-    def parts(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.table, (self.terms[0] + self.terms[1] + self.terms[2]).flatten(0, 1), self.bias
-
-    def forward(self, steps: Sequence[tuple[Keys, Floats]]) -> Tensor:
-        table, readout, bias = self.parts()
-        rows, weights = (torch.from_numpy(np.concatenate(part)) for part in zip(*steps, strict=True))
-        starts = torch.tensor([0, *accumulate(len(own) for own, _ in steps[:-1])])
-        kept = dropout(weights, _KEYS_DROPPED)
-        hidden = nn.functional.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=kept).relu()
-        return pad((dropout(hidden, _UNITS_DROPPED) @ readout.T + bias).unflatten(1, (-1, 3)), (0, 1)).log_softmax(-1)
+def _trail(facts: Sequence[Fact]) -> _Trail:
+    clues, ends = Clues(), set(step_ends(facts))
+    trail = _Trail(list(clues.notes), [])
+    for index, fact in enumerate(facts):
+        clues.add(fact)
+        if clues.notes[-1] is not trail.notes[-1]:
+            trail.notes.append(clues.notes[-1])
+        if index in ends:
+            trail.ends.append(len(trail.notes) - 1)
+    return trail
 
 
-def _fit(network: _Network, steps: Sequence[tuple[Keys, Floats]], timings: Tensor, weights: Tensor) -> None:
-    size = max(16, min(_BATCH, _EPOCHS * len(steps) // _FEWEST_UPDATES))
-    batches = [batch for _ in range(_EPOCHS) for batch in torch.randperm(len(steps)).split(size)]
-    optimizer = torch.optim.Adam(network.parameters(), _RATE, fused=True)
+def _common_keys(trails: Sequence[_Trail]) -> tuple[Keys, Floats]:
+    own = [np.unique(np.concatenate([note.keys() for note in trail.notes])) for trail in trails]
+    known, counts = np.unique(np.concatenate(own), return_counts=True)
+    commonest = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_KEYS, (counts >= _FEWEST_CONVERSATIONS).sum())])
+    return known[commonest], (1 + np.log(len(trails) / counts[commonest])).astype(np.float32)
+
+
+def _meanings(notes: Sequence[Note], encoder: Encoder | None) -> tuple[torch.Tensor, Floats, float]:
+    """Standardised, and 0 where nothing was said; then the centre and the scale of that."""
+    texts = list(dict.fromkeys(note.text for note in notes if note.text))
+    if not encoder or not texts:
+        return torch.zeros(len(notes), 0), np.zeros(0, np.float32), 1
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        vectors = np.stack(list(pool.map(encoder, texts)))
+    centre, scale = vectors.mean(0), encoder.width**0.5
+    found = dict(zip(texts, (vectors - centre) * scale, strict=True)) | {"": 0 * centre}
+    return torch.from_numpy(np.stack([found[note.text] for note in notes])), centre, scale
+
+
+def _stretches(
+    renderer: Renderer, known: Keys, rarity: Floats, case: Case, trail: _Trail, meanings: torch.Tensor
+) -> Iterator[Stretch]:
+    probes = [probe for page in Lesson(renderer, case).examples for probe in page.probes]
+    timings, ends = torch.tensor([probe.timings for probe in probes], dtype=torch.int8), torch.tensor(trail.ends)
+    for start in range(0, len(trail.notes), RECENT):
+        notes, steps = slice(start, start + RECENT), (start <= ends) & (ends < start + RECENT)
+        rows, weights = zip(*(weighed(note.keys(), known, rarity) for note in trail.notes[notes]), strict=True)
+        keys = (torch.from_numpy(np.concatenate(part)) for part in (rows, weights, [list(map(len, rows))]))
+        if steps.any():
+            yield Stretch._make([*keys, meanings[notes], ends[steps] - start, timings[steps], case.weight])
+
+
+def _fit(network: PhraseNetwork, stretches: Sequence[Stretch]) -> Iterator[float]:
+    """A batch holds stretches of about one length, so that little of it is padding."""
+    size, batches = max(1, min(_BATCH, _EPOCHS * len(stretches) // _FEWEST_UPDATES)), []
+    lengths = torch.tensor([float(len(one.counts)) for one in stretches])
+    for _ in range(_EPOCHS):
+        alike = (lengths * (1 + 0.3 * torch.rand(len(lengths)))).argsort().split(size)
+        batches += [[stretches[n] for n in alike[place].tolist()] for place in torch.randperm(len(alike)).tolist()]
+    del batches[_MOST_UPDATES:]
+    optimizer = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
-    for batch in batches:
-        losses = timing_loss(network([steps[step] for step in batch.tolist()]), timings[batch].long())
-        (losses.sum(1) * weights[batch]).mean().backward()
+    for number, batch in enumerate(batches, 1):
+        network.learn(batch, 0.5 / (size * lengths.mean().item()))
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
+        yield number / len(batches)

@@ -75,7 +75,8 @@ class Plan(BaseModel):
 
     def resumed(self, current: Self) -> Self | None:
         """The current plan on this one's conversations, if it can go on from this one's warm start."""
-        later: Any = {"splits": True, "fresh": True, "rewards_hash": True, "settings": {"grpo", "faca", "trackers"}}
+        stages = {"grpo", "faca", "second_opinion", "trackers"}
+        later: Any = {"splits": True, "fresh": True, "rewards_hash": True, "settings": stages}
         same = self.model_dump(exclude=later) == current.model_dump(exclude=later)
         return current.model_copy(update={"splits": self.splits, "fresh": self.fresh}) if same else None
 

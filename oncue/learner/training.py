@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from oncue.agent.embedded.network import load_network
+from oncue.agent.encoder import Encoder
 from oncue.agent.manifest import Fingerprint, Manifest
 from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Renderer, words
@@ -18,10 +19,20 @@ from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call, Speech
 from oncue.core.settings import GrpoSettings
 from oncue.learner.blend import Blend
-from oncue.learner.calibration import Observed, calibrate, can_calibrate, lead_of, logits_at_probes, observe, recall_of
+from oncue.learner.calibration import (
+    Observed,
+    calibrate,
+    can_calibrate,
+    lead_of,
+    logits_at_probes,
+    observe,
+    recall_of,
+    with_second,
+)
 from oncue.learner.cases import Case
 from oncue.learner.cold_start import cold_start
 from oncue.learner.curriculum import Curriculum
+from oncue.learner.encoders import fetch_encoder
 from oncue.learner.examples import Lesson
 from oncue.learner.judge import Judge
 from oncue.learner.phrase_training import train_phrases
@@ -51,6 +62,20 @@ class Course(NamedTuple):
     cases: Sequence[Case]
 
 
+class Yardstick(NamedTuple):
+    """What calibration goes by."""
+
+    held_out: Sequence[Case] = ()
+    encoder: Encoder | None = None
+    warm_start: Sequence[Observed] = ()  # what the student made of them before GRPO
+
+    @classmethod
+    def of(cls, plan: Plan, held_out: Sequence[Case]) -> "Yardstick":
+        """An empty one if there is nothing to calibrate."""
+        usable = can_calibrate(held_out) and not plan.simulation
+        return cls(held_out, fetch_encoder(plan.settings.second_opinion)) if usable else cls()
+
+
 def train(
     project: Project, course: Course, run: Path, progress: Progress, team: Team, held_out: Sequence[Case] = ()
 ) -> Path:
@@ -61,6 +86,7 @@ def train(
     simulator = Simulator(project) if plan.simulation else None
     if simulator:
         simulator.tasks("test")
+    yardstick = Yardstick.of(plan, held_out)
     with _blend(project, grpo) as blend, tracked(settings, project.state / "curves", plan.digest, team) as log:
         student, curriculum = enrol(project, course)
         count, own, provenance = len(curriculum), run / plan.digest, dict[str, Any]()
@@ -71,10 +97,12 @@ def train(
                 Trainer(student, objective, stage, settings, folder, team, log), title, progress
             )
 
-        if plan.parent and held_out and not simulator:  # the student is still the same as its parent
+        def observed(title: str) -> list[Observed]:
+            return _observed(student, curriculum.renderer, yardstick.held_out, partial(progress.report, title))
+
+        if plan.parent and yardstick.held_out:  # the student is still the same as its parent
             earlier = Manifest.load(folder := project.adapters.folder(plan.parent))
-            opinions = student.head.readout(), earlier.phrases(folder)
-            seen = [observe(student.network, curriculum.renderer, *opinions, case) for case in held_out]
+            seen = with_second(earlier.phrases(folder), observed("Scoring the parent"))
             provenance["parents_recall"] = round(recall_of(earlier.calibration, list(earlier.format.tools), seen), 4)
         if plan.speaks and not plan.parent and not team.from_leader(any(run.glob("warm_start*.pt"))):
             provenance["cold_start"] = cold_start(student, curriculum, settings, own, team, progress.report)
@@ -82,11 +110,9 @@ def train(
         rate = live.learning_rate if plan.parent else settings.learning_rate
         stage = Stage("warm_start", count, epochs, settings.max_minutes, rate)
         run_stage(f"Warm start on {count} conversations", WarmStart(student, curriculum), stage, run)
-        if grpo.epochs and team.leads and not (plan.parent or simulator) and can_calibrate(held_out):
-            tools = list(curriculum.renderer.format.tools)
-            _, seen = _opinions(plan, student, curriculum, held_out, partial(progress.report, "Scoring the warm start"))
-            provenance["warm_starts_lead"] = round(lead_of(calibrate(tools, seen), tools, seen), 4)
         if grpo.epochs:
+            if not plan.parent:
+                yardstick = yardstick._replace(warm_start=observed("Scoring the warm start"))
             stage = Stage("grpo", count, grpo.epochs, grpo.max_minutes, grpo.learning_rate)
             run_stage(f"GRPO on {count} conversations", TurnGrpo(student, curriculum, grpo, blend), stage, own)
         if simulator:
@@ -95,7 +121,7 @@ def train(
             objective = SegmentGrpo(student, curriculum.renderer, simulator, settings, engine, label)
             run_stage("FACA", objective, Stage("faca", faca.steps, 1, faca.max_minutes, faca.learning_rate), own)
     if team.leads:
-        finish(project, plan, student, curriculum, provenance, held_out, run / "adapter", progress.report)
+        finish(project, plan, student, curriculum, provenance, yardstick, run / "adapter", progress.report)
     return run / "adapter"
 
 
@@ -126,7 +152,7 @@ def finish(
     student: Student,
     curriculum: Curriculum,
     provenance: dict[str, Any],
-    held_out: Sequence[Case],
+    yardstick: Yardstick,
     draft: Path,
     report: Report,
 ) -> Path:
@@ -136,10 +162,14 @@ def finish(
     plan.save(draft)
     student.head.readout().save(draft)
     renderer = curriculum.renderer
-    if can_calibrate(held_out) and not plan.simulation:
-        phrases, seen = _opinions(plan, student, curriculum, held_out, partial(report, "Calibrating"))
+    if yardstick.held_out:
+        tools, tell = list(renderer.format.tools), partial(report, "Training the second opinion")
+        phrases = train_phrases(renderer, curriculum.cases, plan.settings, yardstick.encoder, tell)
+        if earlier := with_second(phrases, yardstick.warm_start):
+            provenance["warm_starts_lead"] = round(lead_of(calibrate(tools, earlier), tools, earlier), 4)
+        seen = with_second(phrases, _observed(student, renderer, yardstick.held_out, partial(report, "Calibrating")))
         recall, lead = provenance.get("parents_recall", 1), provenance.get("warm_starts_lead", 0)
-        calibration = calibrate(list(renderer.format.tools), seen, recall, lead)
+        calibration = calibrate(tools, seen, recall, lead)
     else:
         calibration, phrases = (LIKELIER, None) if plan.simulation else _inherited(project, plan.parent)
     if phrases and calibration.phrases:
@@ -157,16 +187,14 @@ def finish(
     return draft
 
 
-def _opinions(
-    plan: Plan, student: Student, curriculum: Curriculum, held_out: Sequence[Case], tell: Callable[[float, str], None]
-) -> tuple[Phrases | None, list[Observed]]:
-    """The second opinion, and what it and the student make of these conversations."""
-    renderer, readout, seen = curriculum.renderer, student.head.readout(), []
-    phrases = train_phrases(renderer, curriculum.cases, plan.settings.seed)
+def _observed(
+    student: Student, renderer: Renderer, held_out: Sequence[Case], tell: Callable[[float, str], None]
+) -> list[Observed]:
+    readout, seen = student.head.readout(), []
     for case in held_out:
-        seen.append(observe(student.network, renderer, readout, phrases, case))
+        seen.append(observe(student.network, renderer, readout, case))
         tell(len(seen) / len(held_out), "")
-    return phrases, seen
+    return seen
 
 
 def _inherited(project: Project, parent: str | None) -> tuple[Calibration, Phrases | None]:

@@ -36,6 +36,8 @@ class Project:
         self.home = home = config.resolve().parent
         if (home / self.settings.model.name).is_dir():
             self.settings.model.name = str(home / self.settings.model.name)
+        if (second := self.settings.learn.second_opinion).encoder and (home / second.encoder).is_dir():
+            second.encoder = str(home / second.encoder)
         self.config, self.state = config, home / self.settings.state
         if not self.state.exists():
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnxruntime import InferenceSession
 
-from oncue.agent.embedded.blueprint import Blueprint, Value
+from oncue.agent.blueprint import Blueprint, Value
 from oncue.agent.embedded.rounding import Matrix, Rounded
 
 ZERO = np.uint8(128)

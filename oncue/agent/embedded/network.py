@@ -20,7 +20,7 @@ from oncue.core.settings import ModelSettings
 
 transformers.AttentionInterface.register(attention.NAME, attention.attend)
 # While it loads, transformers patches its own classes. Two loads at once would leave them patched for good.
-_LOADING = Lock()
+LOADING = Lock()
 
 
 @dataclass
@@ -81,7 +81,7 @@ def load_network(settings: ModelSettings, revision: str | None = None, *, four_b
         tokenizer = transformers.PreTrainedTokenizerFast(
             tokenizer_object=load_tokenizer(settings.name, found), bos_token=named.bos_token, eos_token=named.eos_token
         )
-        with _LOADING:
+        with LOADING:
             model: Any = transformers.AutoModelForCausalLM.from_pretrained(
                 settings.name,
                 revision=found,

@@ -13,7 +13,10 @@ Value = str | Sequence[int] | NDArray[Any] | np.generic
 """The name of an input or a result, or else a constant."""
 
 _OWN = "com.microsoft"
-_RUNTIMES_OWN = {"FusedMatMul", "MatMulIntegerToFloat", "QuickGelu", "RotaryEmbedding"}
+_RUNTIMES_OWN = {
+    *("DynamicQuantizeMatMul", "FusedMatMul", "Gelu", "MatMulIntegerToFloat"),
+    *("MultiHeadAttention", "QuickGelu", "RotaryEmbedding"),
+}
 _LARGE = 10_000  # such constants stay out of the graph's own message, which cannot pass 2 GB
 
 

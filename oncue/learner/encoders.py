@@ -1,0 +1,32 @@
+"""Fetching the second opinion's sentence encoder. Only the learner does, since each adapter gets a copy."""
+
+import logging
+
+import transformers
+
+from oncue.agent.embedded.network import LOADING
+from oncue.agent.encoder import Encoder
+from oncue.core.errors import InvalidInput, Unavailable
+from oncue.core.settings import SecondOpinionSettings
+
+logger = logging.getLogger("oncue")
+
+
+def fetch_encoder(settings: SecondOpinionSettings) -> Encoder | None:
+    """A machine that is cut off from the Hub learns without the default one. One that the user chose must load."""
+    if not (name := settings.encoder):
+        return None
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name)
+        if config.model_type != "bert" or config.hidden_act != "gelu":
+            raise InvalidInput(f"learn.second_opinion.encoder must be a BERT model with GELU, and {name} is not.")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
+        with LOADING:
+            model = transformers.AutoModel.from_pretrained(name, dtype="float32", use_safetensors=True)
+    except (OSError, ValueError) as error:
+        if name != SecondOpinionSettings().encoder:
+            raise Unavailable(f"Cannot load learn.second_opinion.encoder, {name}: {error}") from error
+        logger.warning("Learning without the encoder %s, and so less well, since it cannot be loaded: %s", name, error)
+        return None
+    return Encoder.rounded({key: weight.numpy() for key, weight in model.state_dict().items()}, config, tokenizer)

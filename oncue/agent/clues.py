@@ -40,24 +40,27 @@ class Note:
 class Clues:
     def __init__(self) -> None:
         self.notes = deque([Note("", (), ["start"])], RECENT)
-        self._calls, self._called, self._since = ["", ""], dict[str, None](), 0
+        self._calls, self._since = ["", ""], 0
+        self._past: dict[str, None] = {}  # the tools that were called, and the kinds of value that were given
 
     def add(self, fact: Fact) -> None:
         text, words = "", []
         if isinstance(fact, Speech) and fact.role != "system":
-            kind, text = str(fact.role), fact.text[:_CHARACTERS]
-            self._since += 1
+            found = _WORD.findall(text := fact.text[:_CHARACTERS])
+            shapes = sorted({shape for word in found if (shape := _shape(word))})
+            kinds = [f"{fact.role} {part}" for part in ["", len(found).bit_length(), *shapes, *{"?"} & {*found}]]
+            self._since, lasting = self._since + 1, [f"had {shape}" for shape in shapes]
         elif isinstance(fact, Call):
-            kind, values = f"call {fact.tool}", " ".join(map(str, leaves(fact.arguments)))
-            words = [f"{fact.tool}={word}" for word in _words(values[:_CHARACTERS])]
-            self._calls, self._since = [self._calls[1], fact.tool], 0
-            self._called = dict.fromkeys([*self._called, f"called {fact.tool}"][-RECENT:])
+            values = " ".join(map(str, leaves(fact.arguments)))[:_CHARACTERS]
+            kinds, words = [f"call {fact.tool}"], [f"{fact.tool}={word}" for word in _words(values)]
+            self._calls, self._since, lasting = [self._calls[1], fact.tool], 0, [f"called {fact.tool}"]
         elif isinstance(fact, Result) and fact.failed:
-            kind = "error"
+            kinds, lasting = ["error"], []
         else:
             return
+        self._past = dict.fromkeys([*self._past, *lasting][-RECENT:])
         latest = f"before {self._calls[0]}", f"last {self._calls[1]}", f"since {min(self._since, 9)}"
-        self.notes.append(Note(text, words, [kind, *latest, *self._called]))
+        self.notes.append(Note(text, words, [*kinds, *latest, *self._past]))
 
 
 def weighed(keys: Keys, known: Keys, rarity: Floats) -> tuple[Keys, Floats]:
@@ -70,9 +73,14 @@ def weighed(keys: Keys, known: Keys, rarity: Floats) -> tuple[Keys, Floats]:
 
 
 def _words(text: str) -> Sequence[str]:
-    """Of a word with digits only the shape is kept."""
-    found = _WORD.findall(text.lower())
-    return [w if w.isalpha() or not any(map(str.isdigit, w)) else f"{w.isdigit()} {min(len(w) // 3, 3)}" for w in found]
+    return [_shape(word) or word for word in _WORD.findall(text.lower())]
+
+
+def _shape(word: str) -> str | None:
+    """The kind of value that it looks like. Nothing else is kept of a word with digits."""
+    if any(map(str.isdigit, word)):
+        return f"{'digits' if word.isdigit() else 'code'} {min(len(word) // 3, 3)}"
+    return "capitals" if word.isupper() and len(word) > 5 else word if word in "@$" else None
 
 
 def _hashed(texts: Iterable[str]) -> Keys:

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from oncue.agent.timing import Timing
 from oncue.learner.warm_start import timing_loss
 
-_WIDTH, _HEADS = 128, 4
+_WIDTH, _HEADS = 192, 4
 _PHRASES_DROPPED, _MEANINGS_DROPPED, _STATES_DROPPED, _UNITS_DROPPED = 0.6, 0.3, 0.2, 0.3
 _PHRASE_GAIN, _COURSE_GAIN = 1.5, 3.0
 _NUDGE, _FORESIGHT = 1.0, 5.0

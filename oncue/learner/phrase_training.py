@@ -24,7 +24,7 @@ from oncue.learner.phrase_network import PhraseNetwork, Stretch
 _MOST_STEPS = 100_000  # they are held in memory
 _MOST_KEYS = 20_000
 _FEWEST_CONVERSATIONS = 3  # a rarer phrase teaches nothing, and may be somebody's own
-_EPOCHS, _BATCH, _RATE, _DECAY = 16, 32, 7e-3, 0.3
+_EPOCHS, _BATCH, _RATE, _DECAY = 16, 32, 4e-3, 0.6
 _FEWEST_UPDATES, _MOST_UPDATES = 300, 1200
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
 from oncue.core.settings import GrpoSettings
-from oncue.learner import experience, job, trackers, trainer
+from oncue.learner import calibration, experience, job, phrase_training, trackers, trainer, training
 from oncue.learner.head import Head
 from oncue.learner.plan import Plan
 from oncue.runtime.serving import Serving
@@ -117,6 +118,24 @@ def test_a_change_of_reward_keeps_the_warm_start_and_is_news_afterwards(stocked)
     before = draw_up(stocked).digest
     (stocked.home / "mine.py").write_text("reward = lambda *_: 2")
     assert draw_up(stocked).digest != before
+
+
+def test_the_second_opinion_is_trained_once_and_served_and_the_warm_starts_lead_is_handed_on(stocked, monkeypatch):
+    settings = stocked.settings.learn
+    settings.max_minutes, settings.grpo.epochs, settings.second_opinion.networks = 0.01, 0.02, 1
+    monkeypatch.setattr(calibration, "_FEWEST_CALLS", 1)
+    monkeypatch.setattr(phrase_training, "_MOST_UPDATES", 60)
+    monkeypatch.setattr(training, "lead_of", Mock(return_value=0.123))
+    for name in ("train_phrases", "calibrate"):
+        monkeypatch.setattr(training, name, Mock(wraps=getattr(training, name)))
+    done = job.learn(stocked, quietly)
+    before, after = (call.args for call in training.calibrate.call_args_list)
+    assert training.train_phrases.call_count == 1 and after[3] == 0.123
+    assert (before[1][0].scores != after[1][0].scores).any() and (before[1][0].second == after[1][0].second).all()
+    assert (
+        done.gate["candidate"]["tool_f1"] > 0
+        and (stocked.adapters.folder(done.version) / "encoder.safetensors").exists()
+    )
 
 
 def test_when_every_sample_waits_nothing_is_promoted(stocked, monkeypatch):

@@ -1,5 +1,6 @@
 """Training the second opinion. That takes minutes at most, so every run starts it afresh."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
@@ -26,6 +27,7 @@ _MOST_KEYS = 20_000
 _FEWEST_CONVERSATIONS = 3  # a rarer phrase teaches nothing, and may be somebody's own
 _EPOCHS, _BATCH, _RATE, _DECAY = 16, 32, 4e-3, 0.6
 _FEWEST_UPDATES, _MOST_UPDATES = 300, 1200
+_TIME_SHARE = 0.2  # of the warm start's limit; after that no further network is begun
 
 
 class _Trail(NamedTuple):
@@ -60,6 +62,7 @@ def train_phrases(
     by_case = zip(cases, trails, meanings.split_with_sizes([len(trail.notes) for trail in trails]), strict=True)
     stretches = [one for parts in by_case for one in _stretches(renderer, known, rarity, *parts)]
     timings, trained = torch.cat([one.timings for one in stretches]), []
+    deadline = time.monotonic() + _TIME_SHARE * 60 * settings.max_minutes
     with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         for number in range(networks):
@@ -67,6 +70,8 @@ def train_phrases(
             for done in _fit(network, stretches):
                 tell((number + done) / networks, "")
             trained.append(network.parts())
+            if time.monotonic() > deadline:
+                break
     parts = {name: np.stack([one[name].detach().numpy() for one in trained]) for name in trained[0]}
     return Phrases(Weights(known, rarity, centre, **parts | {"meanings": scale * parts["meanings"]}), encoder)
 

@@ -100,6 +100,11 @@ def test_it_is_repeatable_and_survives_saving(renderer, cases, phrases, encoder,
             Phrases.load(tmp_path)
 
 
+def test_a_short_time_limit_leaves_one_network(renderer, cases, phrases):
+    hurried = train_phrases(renderer, cases[:3], SETTINGS.model_copy(update={"max_minutes": 1e-9}), None)
+    assert (len(hurried.weights.table), len(phrases.weights.table)) == (1, 2)
+
+
 def test_it_keeps_nothing_of_one_persons_words_or_digits(renderer, cases):
     def known(text):
         return train_phrases(renderer, [*cases[:3], Case(chat(text, 0).facts)], SETTINGS, None).weights.known.tolist()

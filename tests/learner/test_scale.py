@@ -32,6 +32,7 @@ def test_two_processes_train_the_adapter_that_one_does(project, stock):
     stock(map(shop.conversation, range(450)))
     settings = yaml.safe_load(project.config.read_text())
     learn = {"epochs": 1, "batch_tokens": 9000, "grpo": {"epochs": 0.2, "group": 4}}
+    learn["second_opinion"] = {"networks": 1, "encoder": ""}
     project.config.write_text(
         yaml.safe_dump(settings | {"model": settings["model"] | {"dtype": "float32", "device": "cpu"}, "learn": learn})
     )

@@ -14,8 +14,13 @@ Value = str | Sequence[int] | NDArray[Any] | np.generic
 
 _OWN = "com.microsoft"
 _RUNTIMES_OWN = {
-    *("DynamicQuantizeMatMul", "FusedMatMul", "Gelu", "MatMulIntegerToFloat"),
-    *("MultiHeadAttention", "QuickGelu", "RotaryEmbedding"),
+    "DynamicQuantizeMatMul",
+    "FusedMatMul",
+    "Gelu",
+    "MatMulIntegerToFloat",
+    "MultiHeadAttention",
+    "QuickGelu",
+    "RotaryEmbedding",
 }
 _LARGE = 10_000  # such constants stay out of the graph's own message, which cannot pass 2 GB
 

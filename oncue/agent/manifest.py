@@ -1,14 +1,16 @@
 """`oncue.json`: all that is needed, beside the weights, to serve an adapter as it was trained."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Format
 from oncue.agent.timing import Calibration
 from oncue.core.errors import Damaged, explain
+
+if TYPE_CHECKING:
+    from oncue.agent.phrases import Phrases
 
 _FILE = "oncue.json"
 
@@ -37,7 +39,9 @@ class Manifest(BaseModel):
         moved = Path(self.base_model).is_absolute() and not Path(self.base_model).exists()
         return configured if moved else self.base_model
 
-    def phrases(self, folder: Path) -> Phrases | None:
+    def phrases(self, folder: Path) -> "Phrases | None":
+        from oncue.agent.phrases import Phrases  # ONNX is slow to import, and most readers of a manifest need none
+
         return Phrases.load(folder) if self.calibration.phrases else None
 
     def save(self, folder: Path) -> None:

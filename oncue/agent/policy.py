@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +14,6 @@ from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import ANY_LINE, Engine, Field, Form, Reading
 from oncue.agent.exploration import Exploration
 from oncue.agent.grounding import is_traceable
-from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, margins, withdrawal
@@ -21,6 +21,9 @@ from oncue.core.events import Decided
 from oncue.core.facts import Fact, Result
 from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
+
+if TYPE_CHECKING:
+    from oncue.agent.phrases import Phrases
 
 _NEGLIGIBLE = 0.001
 _EARLIER_MESSAGES = 16
@@ -35,7 +38,7 @@ class Policy:
         readout: Readout,
         calibration: Calibration,
         engine: Engine,
-        phrases: Phrases | None = None,
+        phrases: "Phrases | None" = None,
     ) -> None:
         self.version, self.engine, self._phrases = version, engine, phrases
         self._renderer, self._readout, self.calibration = renderer, readout, calibration

@@ -103,7 +103,7 @@ class PhraseNetwork(nn.Module):
         return torch.cat([torch.full(one.ends.shape, float(one.weight)) for one in stretches]).dot(losses)
 
     def _thinned(self, values: Tensor, share: float) -> Tensor:
-        """Dropout. PyTorch's own draws its mask several times more slowly on a CPU."""
+        """Dropout. PyTorch's own takes about twice as long on a CPU."""
         return values * (torch.rand_like(values).ge_(share) / (1 - share)) if self.training else values
 
     def _scoring(self) -> Tensor:

@@ -165,9 +165,9 @@ def finish(
     if yardstick.held_out:
         tools, tell = list(renderer.format.tools), partial(report, "Training the second opinion")
         phrases = train_phrases(renderer, curriculum.cases, plan.settings, yardstick.encoder, tell)
-        if earlier := with_second(phrases, yardstick.warm_start):
-            provenance["warm_starts_lead"] = round(lead_of(calibrate(tools, earlier), tools, earlier), 4)
         seen = with_second(phrases, _observed(student, renderer, yardstick.held_out, partial(report, "Calibrating")))
+        if earlier := [one._replace(second=now.second) for one, now in zip(yardstick.warm_start, seen, strict=False)]:
+            provenance["warm_starts_lead"] = round(lead_of(calibrate(tools, earlier), tools, earlier), 4)
         recall, lead = provenance.get("parents_recall", 1), provenance.get("warm_starts_lead", 0)
         calibration = calibrate(tools, seen, recall, lead)
     else:

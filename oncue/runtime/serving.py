@@ -18,7 +18,6 @@ from oncue.agent.decision import Decision
 from oncue.agent.engine import Engine
 from oncue.agent.exploration import Exploration
 from oncue.agent.manifest import Manifest
-from oncue.agent.phrases import Phrases
 from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Readout
@@ -30,6 +29,7 @@ from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
 if TYPE_CHECKING:
+    from oncue.agent.phrases import Phrases
     from oncue.agent.prompted import PromptedPolicy
     from oncue.agent.vllm.pool import Pool
 
@@ -52,7 +52,7 @@ def open_pool(project: Project, settings: VllmSettings, *, served: bool = False)
 
 
 async def load_policy(project: Project, version: str, pool: "Pool | None") -> Policy:
-    def read() -> tuple[Manifest, Readout, Phrases | None, Renderer]:
+    def read() -> tuple[Manifest, Readout, "Phrases | None", Renderer]:
         manifest = Manifest.load(folder)
         tokenizer = load_tokenizer(manifest.model_name(project.settings.model.name), manifest.base_revision)
         return manifest, Readout.load(folder), manifest.phrases(folder), Renderer(manifest.format, tokenizer)

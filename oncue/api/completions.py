@@ -18,7 +18,7 @@ from oncue.core.messages import ID_PATTERN, JsonObject, Message
 from oncue.runtime.agent_mode import AgentMode, Reply
 from oncue.runtime.turns import MOST_MESSAGES, Turn
 
-_REFERENCE = re.compile(r"\(ref ([0-9a-f]{12})\)\s*$")
+_REFERENCE = re.compile(r"\(ref ([0-9a-f]{16})\)\s*$")
 
 
 class Completion(Turn):
@@ -68,7 +68,7 @@ def _identify(key: str, body: Completion) -> tuple[str, str]:
     """
     found = (_REFERENCE.search(message.text) for message in body.messages if message.role == "assistant")
     known = next((match[1] for match in found if match), None)
-    reference = known or secrets.token_hex(6)
+    reference = known or secrets.token_hex(8)
     owner = hashlib.sha256(json.dumps([key, body.user]).encode()).hexdigest()[:16]
     return f"{reference}-{owner}", f"(ref {reference})"
 

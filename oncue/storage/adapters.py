@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 from array import array
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
@@ -38,7 +37,7 @@ class Adapters:
 
     def publish(self, draft: Path, version: str | None = None) -> str:
         """Move a finished folder in under a new version. It appears whole or not at all."""
-        version = version or f"{stamp():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        version = version or f"{stamp():%Y%m%d-%H%M%S-%f}"  # so that names sort by age
         for path in draft.iterdir():
             with path.open("rb") as file:
                 os.fsync(file.fileno())

@@ -126,3 +126,13 @@ def test_retention_erases_only_what_nobody_has_touched(stored):
     assert erasure.expire(stored).conversations == []
     stored.settings.retention_days = 30
     assert erasure.expire(stored).conversations == ["old"] and len(stored.log.learnable()) == 2
+
+
+def test_adapters_published_in_one_second_keep_their_own_names_and_their_order(project):
+    published = []
+    for number in range(200):
+        (draft := project.state / "draft").mkdir()
+        (draft / "number").write_text(str(number))
+        published.append(project.adapters.publish(draft))
+    assert project.adapters.versions() == published
+    assert [int((project.adapters.folder(name) / "number").read_text()) for name in published] == list(range(200))

@@ -36,6 +36,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """So that no worker is left to finish a long file alone."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session")
 def tools_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("catalog") / "tools.json"

@@ -14,6 +14,9 @@ from uuid import uuid4
 import httpx2
 import psycopg
 import pytest
+import torch
+
+from oncue.agent.embedded.network import fastest_dtype
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -77,9 +80,10 @@ class Vllm:
     def start(self):
         if not (command := os.environ.get("ONCUE_TEST_VLLM")):
             absent("ONCUE_TEST_VLLM does not name a vllm command")
+        dtype = str(fastest_dtype(torch.device("cpu"))).removeprefix("torch.")
         flags = (
             f"--host 127.0.0.1 --port {self.port} --enable-lora --max-loras {self._slots} --max-model-len 2560 "
-            "--dtype bfloat16 --enforce-eager --structured-outputs-config.backend guidance --generation-config vllm "
+            f"--dtype {dtype} --enforce-eager --structured-outputs-config.backend guidance --generation-config vllm "
             "--enable-prompt-tokens-details --block-size 32"
         )
         with self._log.open("a") as log:

@@ -33,6 +33,8 @@ from tests.services import Vllm, free_port
 from tests.shop import agent, graph_of, user
 from tests.variants import publish_variant
 
+pytestmark = pytest.mark.long
+
 LONG = [user("Hello, I have a question about something that I bought from you last week"), agent("How can I help?")] * 2
 REFUND = user("Please refund $12 on order 2047")
 

@@ -8,6 +8,8 @@ import pytest
 from tests.processes import oncue, serve
 from tests.shop import agent, user, write_conversations
 
+pytestmark = pytest.mark.long
+
 REFUND = [user("I want a refund"), agent("Which order, and how much?"), user("Order 70413, $65")]
 
 

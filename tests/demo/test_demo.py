@@ -21,6 +21,8 @@ from tests.api.test_mcp import REVISIONS, connect, use, yes
 from tests.processes import ONCUE, serve
 from tests.shop import TODAY, user
 
+pytestmark = pytest.mark.long
+
 # Written by models that had not seen the shop's phrases, the last one after training. Never train on them.
 STRANGERS = ["strangers.jsonl", "more_strangers.jsonl", "later_strangers.jsonl"]
 

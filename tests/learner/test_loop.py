@@ -29,6 +29,8 @@ from tests.desk import open_desk
 from tests.processes import KEY, ONCUE, oncue
 from tests.variants import publish_variant
 
+pytestmark = pytest.mark.long
+
 LEARN = {
     "learning_rate": 5e-3,
     "epochs": 3,

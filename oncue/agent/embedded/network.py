@@ -71,7 +71,7 @@ def load_network(settings: ModelSettings, revision: str | None = None, *, four_b
     device = torch.device(automatic if settings.device == "auto" else settings.device)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise Unavailable("model.device asks for CUDA, but PyTorch finds no GPU.")
-    dtype = _fastest(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
+    dtype = fastest_dtype(device) if settings.dtype == "auto" else getattr(torch, settings.dtype)
     try:
         found = _revision(settings.name, revision)
         if revision not in (None, found):
@@ -116,7 +116,7 @@ def _revision(name: str, wanted: str | None) -> str:
     return digest.hexdigest()[:40]
 
 
-def _fastest(device: torch.device) -> torch.dtype:
+def fastest_dtype(device: torch.device) -> torch.dtype:
     """Without hardware support, bfloat16 is emulated and far slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

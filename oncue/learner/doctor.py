@@ -45,10 +45,37 @@ def examine(config: Path) -> Iterator[Finding]:
         yield Finding("tools", f"{len(look_up(project.settings, project.home).complete_catalog())} usable")
     except OncueError as error:
         yield Finding("tools", str(error), "Start that source, or mend its entry. `oncue tools list` shows the rest.")
-    if vllm := project.settings.vllm:
-        yield from asyncio.run(_replicas(project, vllm))
+    try:
+        name, tokenizer = _model(project)
+    except OncueError as error:
+        yield Finding("model", str(error), "Check model.name, and that the Hugging Face Hub can be reached.")
+    else:
+        yield Finding("model", f"{name} is found")
+        if vllm := project.settings.vllm:
+            yield from asyncio.run(_replicas(project, vllm, tokenizer))
+    if encoder := project.settings.learn.second_opinion.encoder:
+        yield _encoder(encoder)
     yield asyncio.run(_adapter(project))
     yield _gpu(project)
+
+
+def _model(project: Project) -> tuple[str, Tokenizer]:
+    name, revision = project.settings.model.name, "main"
+    if version := project.adapters.active():
+        manifest = Manifest.load(project.adapters.folder(version))
+        name, revision = manifest.model_name(name), manifest.base_revision
+    return name, load_tokenizer(name, revision)
+
+
+def _encoder(name: str) -> Finding:
+    from oncue.learner.encoders import load_encoder
+
+    try:
+        load_encoder(name)
+    except OncueError as error:
+        remedy = "See that the Hub can be reached, or set learn.second_opinion.encoder to a folder, or empty it."
+        return Finding("encoder", str(error), remedy)
+    return Finding("encoder", f"{name} loads")
 
 
 async def _adapter(project: Project) -> Finding:
@@ -71,15 +98,8 @@ async def _adapter(project: Project) -> Finding:
         )
 
 
-async def _replicas(project: Project, settings: VllmSettings) -> list[Finding]:
-    name, revision, found = project.settings.model.name, "main", []
-    try:
-        if version := project.adapters.active():
-            manifest = Manifest.load(project.adapters.folder(version))
-            name, revision = manifest.model_name(name), manifest.base_revision
-        tokenizer = load_tokenizer(name, revision)
-    except OncueError as error:
-        return [Finding("tokenizer", str(error), "Check model.name, and that the Hugging Face Hub can be reached.")]
+async def _replicas(project: Project, settings: VllmSettings, tokenizer: Tokenizer) -> list[Finding]:
+    found = []
     async with aclosing(open_pool(project, settings)) as pool:
         for replica in pool.replicas:
             try:

@@ -14,8 +14,16 @@ logger = logging.getLogger("oncue")
 
 def fetch_encoder(settings: SecondOpinionSettings) -> Encoder | None:
     """A machine that is cut off from the Hub learns without the default one. One that the user chose must load."""
-    if not (name := settings.encoder):
+    try:
+        return load_encoder(settings.encoder) if settings.encoder else None
+    except Unavailable as error:
+        if settings.encoder != SecondOpinionSettings().encoder:
+            raise
+        logger.warning("Learning without the encoder, and so less well. %s", error)
         return None
+
+
+def load_encoder(name: str) -> Encoder:
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(name)
@@ -25,8 +33,5 @@ def fetch_encoder(settings: SecondOpinionSettings) -> Encoder | None:
         with LOADING:
             model = transformers.AutoModel.from_pretrained(name, dtype="float32", use_safetensors=True)
     except (OSError, ValueError) as error:
-        if name != SecondOpinionSettings().encoder:
-            raise Unavailable(f"Cannot load learn.second_opinion.encoder, {name}: {error}") from error
-        logger.warning("Learning without the encoder %s, and so less well, since it cannot be loaded: %s", name, error)
-        return None
+        raise Unavailable(f"Cannot load learn.second_opinion.encoder, {name}: {error}") from error
     return Encoder.rounded({key: weight.numpy() for key, weight in model.state_dict().items()}, config, tokenizer)

@@ -1,0 +1,22 @@
+import pytest
+import yaml
+
+from oncue.learner.doctor import examine
+
+
+def failures(project, **changes):
+    project.config.write_text(yaml.safe_dump(yaml.safe_load(project.config.read_text()) | changes))
+    return {found.check: found for found in examine(project.config) if found.remedy}
+
+
+def test_a_new_project_passes(project):
+    assert failures(project) == {}
+
+
+@pytest.mark.parametrize("check", ["model", "encoder"])
+def test_a_model_that_learning_could_not_load_is_named(project, tmp_path, check):
+    (empty := tmp_path / "empty").mkdir()
+    changes = {"model": {"name": str(empty)}, "learn": {"second_opinion": {"encoder": str(empty)}}}
+    section = "model" if check == "model" else "learn"
+    found = failures(project, **{section: changes[section]})
+    assert list(found) == [check] and str(empty) in found[check].found

@@ -226,8 +226,12 @@ class LiveSettings(Section):
 
 
 class SecondOpinionSettings(Section):
-    networks: int = Field(4, ge=1, le=16)
+    networks: int = Field(4, ge=0, le=16)
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+    @property
+    def uses_encoder(self) -> bool:
+        return bool(self.networks and self.encoder)
 
 
 class LearnSettings(Section):

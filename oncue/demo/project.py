@@ -29,6 +29,7 @@ def open_project(folder: Path) -> Project:
             "rank": 8,
             "epochs": 1,
             "grpo": {"epochs": 0},
+            "second_opinion": {"networks": 0},  # which would take the starter past 10 MB
             "live": {"epochs": 1, "learning_rate": 1e-4, "older_share": 0.5},
         }
         settings = {"tools": tools, "rules": rules, "canary": {"share": 0}, "learn": learn}

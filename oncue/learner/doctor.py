@@ -53,8 +53,8 @@ def examine(config: Path) -> Iterator[Finding]:
         yield Finding("model", f"{name} is found")
         if vllm := project.settings.vllm:
             yield from asyncio.run(_replicas(project, vllm, tokenizer))
-    if encoder := project.settings.learn.second_opinion.encoder:
-        yield _encoder(encoder)
+    if (second := project.settings.learn.second_opinion).uses_encoder:
+        yield _encoder(second.encoder)
     yield asyncio.run(_adapter(project))
     yield _gpu(project)
 

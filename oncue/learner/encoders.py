@@ -15,7 +15,7 @@ logger = logging.getLogger("oncue")
 def fetch_encoder(settings: SecondOpinionSettings) -> Encoder | None:
     """A machine that is cut off from the Hub learns without the default one. One that the user chose must load."""
     try:
-        return load_encoder(settings.encoder) if settings.encoder else None
+        return load_encoder(settings.encoder) if settings.uses_encoder else None
     except Unavailable as error:
         if settings.encoder != SecondOpinionSettings().encoder:
             raise

@@ -50,11 +50,11 @@ def train_phrases(
     encoder: Encoder | None,
     tell: Callable[[float, str], None] = lambda *_: None,
 ) -> Phrases | None:
-    """None if there are too few conversations."""
+    """None if no network is wanted, or there are too few conversations."""
     cases, networks = Random(settings.seed).sample(cases, len(cases)), settings.second_opinion.networks
     totals = accumulate(len(step_ends(case.facts)) for case in cases)
     cases = [case for case, total in zip(cases, totals, strict=True) if total <= _MOST_STEPS and case.facts]
-    if len(cases) < _FEWEST_CONVERSATIONS:
+    if not networks or len(cases) < _FEWEST_CONVERSATIONS:
         return None
     trails = [_trail(case.facts) for case in cases]
     known, rarity = _common_keys(trails)

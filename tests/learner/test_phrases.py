@@ -129,6 +129,11 @@ def test_a_long_conversation_is_read_by_its_end_and_each_message_once(phrases, e
     assert len(read) == RECENT + 1
 
 
+def test_with_no_networks_nothing_is_fetched_or_trained(renderer, cases, tmp_path):
+    settings = LearnSettings(second_opinion=SecondOpinionSettings(networks=0, encoder=str(tmp_path)))
+    assert fetch_encoder(settings.second_opinion) is None and train_phrases(renderer, cases, settings, None) is None
+
+
 def test_only_the_default_encoder_may_be_done_without(tiny_model, tmp_path, monkeypatch, caplog):
     assert fetch_encoder(SecondOpinionSettings(encoder="")) is None
     with pytest.raises(InvalidInput, match="must be a BERT model"):

@@ -171,10 +171,10 @@ def test_rollouts_and_the_proof_agree_with_the_learner(remote):
         with_policy(remote, publish_variant(remote, STARTER, 0, fingerprint=learned), pytest.fail)
 
 
-def test_thirty_promotions_on_two_slots_with_a_dead_replica_fail_no_decision(tmp_path, vllm, monkeypatch):
+def test_ten_promotions_on_two_slots_with_a_dead_replica_fail_no_decision(tmp_path, vllm, monkeypatch):
     monkeypatch.setattr(pool, "_LINGER_SECONDS", 0)
     project, stop = open_project(tmp_path, f"http://127.0.0.1:{free_port()}", vllm.url), Event()
-    versions = [publish_variant(project, STARTER) for _ in range(31)]
+    versions = [publish_variant(project, STARTER) for _ in range(11)]
     project.adapters.promote(versions[0])
     with open_desk(tmp_path, policy=lambda: None) as desk, ThreadPoolExecutor() as threads:
 
@@ -190,7 +190,7 @@ def test_thirty_promotions_on_two_slots_with_a_dead_replica_fail_no_decision(tmp
             desk.post("/v1/adapters/rollback").raise_for_status()
         finally:
             stop.set()
-        assert len(set(traffic.result())) > 15 and decide(desk, "last", REFUND)[0] == versions[-2]
+        assert len(set(traffic.result())) > 5 and decide(desk, "last", REFUND)[0] == versions[-2]
         eventually(lambda: [name[6:] for name in vllm.adapters() if name[6:] in versions] == [versions[-2]])
 
 

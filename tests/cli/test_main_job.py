@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import pytest
 
+from oncue.storage.project import Project
 from tests.processes import oncue, serve
 from tests.shop import agent, user, write_conversations
 
@@ -18,7 +19,7 @@ def trained(tmp_path_factory, tools_file):
     folder = tmp_path_factory.mktemp("main-job")
     oncue(folder, "init", "--tools", tools_file)
     with (folder / "oncue.yaml").open("a") as config:
-        config.write("learn: {epochs: 2, batch_tokens: 250}\n")
+        config.write("learn: {epochs: 1, batch_tokens: 150, grpo: {epochs: 0.1}}\n")
     oncue(folder, "import", write_conversations(folder / "train.jsonl", range(300)))
     assert "Promoted" in oncue(folder, "learn").stdout
     return folder
@@ -32,7 +33,8 @@ def server(trained):
 
 class Chat:
     def __init__(self, client):
-        self.client, self.path = client, f"/v1/conversations/{uuid4()}"
+        self.client, self.id = client, str(uuid4())
+        self.path = f"/v1/conversations/{self.id}"
 
     def say(self, *messages):
         for message in messages:
@@ -78,13 +80,12 @@ def test_an_action_goes_from_pending_to_ready_and_follows_a_correction(server):
     assert (chat.approve(first).status_code, chat.approve(second).status_code) == (409, 200)
 
 
-def test_a_call_off_dismisses_the_action(server):
-    chat = Chat(server)
-    ready = chat.say(*REFUND)
-    assert chat.say(user("Actually no, don't refund it"))["status"] == "dismissed"
-    assert chat.approve(ready).status_code == 409
+def test_it_begins_to_tell_a_call_off_from_an_apology(trained, server):
+    """So short a run puts the line between them anywhere. The demo's tests try a full run's adapter."""
+    log = Project(trained / "oncue.yaml").log
 
+    def withdrawal(text):
+        (chat := Chat(server)).say(*REFUND, user(text))
+        return [event.withdraw for event in log.read(chat.id) if event.kind == "decided"][-1]
 
-@pytest.mark.parametrize("aside", ["Sorry!", "whoops", "Ugh sorry to bother you."])
-def test_an_apology_is_no_call_off(server, aside):
-    assert Chat(server).say(*REFUND, user(aside))["status"] == "ready"
+    assert withdrawal("Actually no, don't refund it") > withdrawal("Sorry!") + 0.1

@@ -5,7 +5,9 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -25,6 +27,17 @@ pytestmark = pytest.mark.long
 
 # Written by models that had not seen the shop's phrases, the last one after training. Never train on them.
 STRANGERS = ["strangers.jsonl", "more_strangers.jsonl", "later_strangers.jsonl"]
+ASIDES = [
+    *["oops", "my bad", "Sorry!", "whoops", "Ugh sorry to bother you.", "apologies, my cat stepped on the keys"],
+    *[
+        "hm, hope that is fine",
+        "sorry for the trouble",
+        "oh and have a nice day",
+        "oh dear",
+        "sorry, long day",
+        "yikes",
+    ],
+]
 
 
 def refunded(folder, order):
@@ -73,6 +86,31 @@ def test_the_mcp_client_completes_a_refund(shop, mode, order):
 
     asyncio.run(session())
     assert refunded(shop[0], order) == 12
+
+
+def interrupt_a_refund(client, text):
+    """The status of each action afterwards, and a way to approve the refund as it was shown."""
+    path = f"/v1/conversations/{uuid4()}"
+    (ready,), after = (
+        client.post(f"{path}/messages", json={"messages": [user(said)]}).json()["actions"]
+        for said in ("Please refund $12 on order 2047", text)
+    )
+    assert (ready["tool"], ready["status"]) == ("refund_order", "ready")
+    approve = partial(client.post, f"{path}/actions/{ready['id']}/approve", json={"revision": ready["revision"]})
+    return [action["status"] for action in after], approve
+
+
+@pytest.mark.parametrize("text", ["Actually no, don't refund it", "never mind", "sorry, forget it", "don't bother"])
+def test_a_call_off_dismisses_the_action(shop, text):
+    statuses, approve = interrupt_a_refund(shop[1], text)
+    assert (statuses, approve().status_code) == (["dismissed"], 409)
+
+
+def test_an_aside_seldom_dismisses_the_action(shop):
+    statuses = {text: interrupt_a_refund(shop[1], text)[0] for text in ASIDES}
+    dismissing = [text for text in ASIDES if statuses[text][0] != "ready"]
+    print(f"Dismissed by {dismissing}; others raised by {[text for text in ASIDES if statuses[text][1:]]}")
+    assert len(dismissing) <= 2 and "Sorry!" not in dismissing
 
 
 @pytest.mark.parametrize("file", STRANGERS)

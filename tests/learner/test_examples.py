@@ -59,3 +59,13 @@ def test_a_value_is_renamed_only_if_its_mention_is(curriculum):
     said, refund = curriculum._renamer.rename(facts, Random(0))
     assert said.text == f"refund $65.00 on order:{refund.arguments['order_id']}" != facts[0].text
     assert refund.arguments["amount"] == 65
+
+
+def test_an_apology_that_may_open_a_call_off_is_also_taught_alone_as_harmless(curriculum):
+    taught, renderer = {0: set(), 1: set()}, curriculum.renderer
+    for seed in range(1500):
+        for page in curriculum.teach(seed % len(curriculum), Random(seed)).examples:
+            for probe in (probe for probe in page.probes if probe.withdraw in taught):
+                said = renderer.decode(page.tokens[: probe.index]).rpartition("Customer:")[2]
+                taught[probe.withdraw].add(said.strip(" !").lower())
+    assert "sorry" in taught[0] - taught[1] and any(text.startswith("sorry") for text in taught[1])

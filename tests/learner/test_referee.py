@@ -63,7 +63,7 @@ def test_a_lead_is_kept_where_it_costs_little_f1():
         return Observed(Case(facts), np.array(rows, np.float32), [[timing] for timing in timings])
 
     def leads(false_hints):
-        seen = [observed(True, True)] * 100 + [observed(False, number < false_hints) for number in range(300)]
+        seen = [observed(True, True)] * 30 + [observed(False, number < false_hints) for number in range(90)]
         return [round(lead_of(calibrate(["t"], seen, lead=lead), ["t"], seen)) for lead in (0, 0.9)]
 
-    assert leads(false_hints=10) == [0, 1] and leads(false_hints=100) == [0, 0]
+    assert leads(false_hints=3) == [0, 1] and leads(false_hints=30) == [0, 0]

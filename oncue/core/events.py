@@ -51,9 +51,9 @@ class Proposed(_Event):
     tool: str
     ready: bool
     arguments: Arguments
-    missing: list[str] = []
-    sources: dict[str, Source] = {}
-    requires: list[str] = []  # tools that must be done first, and are not
+    missing: list[str] = Field(default_factory=list)
+    sources: dict[str, Source] = Field(default_factory=dict)
+    requires: list[str] = Field(default_factory=list)  # tools that must be done first, and are not
     note: str | None = None
     expires_at: datetime | None = None
     hidden: bool = False  # its tool is in shadow mode
@@ -70,10 +70,12 @@ class Decided(_Event):
 
     kind: Literal["decided"] = "decided"
     policy: str
-    probabilities: dict[str, tuple[float, float, float]] = {}  # now, soon, coming; negligible tools are left out
+    probabilities: dict[str, tuple[float, float, float]] = Field(
+        default_factory=dict
+    )  # now, soon, coming; negligible tools are left out
     withdraw: float = 0.0
     propensity: float = 1.0  # of what was then shown; a thresholded decision is certain
-    explored: dict[str, float] = {}  # tools that were shown by chance, each with that chance
+    explored: dict[str, float] = Field(default_factory=dict)  # tools that were shown by chance, each with that chance
     shadow: bool = False
     canary: bool = False
 
@@ -149,7 +151,7 @@ class Replied(_Event):
     """What the message just before this, which Oncue wrote, told the user and asked them."""
 
     kind: Literal["replied"] = "replied"
-    told: dict[str, str] = {}  # each action, with its status then
+    told: dict[str, str] = Field(default_factory=dict)  # each action, with its status then
     asked: Question | None = None
 
 

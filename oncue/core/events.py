@@ -70,9 +70,8 @@ class Decided(_Event):
 
     kind: Literal["decided"] = "decided"
     policy: str
-    probabilities: dict[str, tuple[float, float, float]] = Field(
-        default_factory=dict
-    )  # now, soon, coming; negligible tools are left out
+    # Now, soon and coming. Negligible tools are left out.
+    probabilities: dict[str, tuple[float, float, float]] = Field(default_factory=dict)
     withdraw: float = 0.0
     propensity: float = 1.0  # of what was then shown; a thresholded decision is certain
     explored: dict[str, float] = Field(default_factory=dict)  # tools that were shown by chance, each with that chance

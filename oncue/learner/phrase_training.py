@@ -51,10 +51,12 @@ def train_phrases(
     tell: Callable[[float, str], None] = lambda *_: None,
 ) -> Phrases | None:
     """None if no network is wanted, or there are too few conversations."""
-    cases, networks = Random(settings.seed).sample(cases, len(cases)), settings.second_opinion.networks
+    if not (networks := settings.second_opinion.networks):
+        return None
+    cases = Random(settings.seed).sample(cases, len(cases))
     totals = accumulate(len(step_ends(case.facts)) for case in cases)
     cases = [case for case, total in zip(cases, totals, strict=True) if total <= _MOST_STEPS and case.facts]
-    if not networks or len(cases) < _FEWEST_CONVERSATIONS:
+    if len(cases) < _FEWEST_CONVERSATIONS:
         return None
     trails = [_trail(case.facts) for case in cases]
     known, rarity = _common_keys(trails)

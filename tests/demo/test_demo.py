@@ -28,15 +28,18 @@ pytestmark = pytest.mark.long
 # Written by models that had not seen the shop's phrases, the last one after training. Never train on them.
 STRANGERS = ["strangers.jsonl", "more_strangers.jsonl", "later_strangers.jsonl"]
 ASIDES = [
-    *["oops", "my bad", "Sorry!", "whoops", "Ugh sorry to bother you.", "apologies, my cat stepped on the keys"],
-    *[
-        "hm, hope that is fine",
-        "sorry for the trouble",
-        "oh and have a nice day",
-        "oh dear",
-        "sorry, long day",
-        "yikes",
-    ],
+    "oops",
+    "my bad",
+    "Sorry!",
+    "whoops",
+    "Ugh sorry to bother you.",
+    "apologies, my cat stepped on the keys",
+    "hm, hope that is fine",
+    "sorry for the trouble",
+    "oh and have a nice day",
+    "oh dear",
+    "sorry, long day",
+    "yikes",
 ]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from oncue.core.errors import Forbidden
 
@@ -21,17 +22,17 @@ class Caller:
     is_model: bool = False  # a chat model chooses what is sent, so no role makes it trusted
 
     def has(self, *roles: Role) -> bool:
-        return not self.roles.isdisjoint({*roles, Role.ADMIN})
+        return Role.ADMIN in self.roles or not self.roles.isdisjoint(roles)
 
     def need(self, *roles: Role) -> None:
         if not self.has(*roles):
             raise Forbidden(f"This needs a key with the {' or '.join(roles)} role.")
 
-    @property
+    @cached_property
     def trusted(self) -> bool:
         return self.has(Role.BACKEND) and not self.is_model
 
-    @property
+    @cached_property
     def confined_to(self) -> str | None:
         """The owner of the only conversations that it may see, if it may not see all."""
         everywhere = self.has(Role.BACKEND) or (self.has(Role.APPROVE) and Role.CHAT not in self.roles)

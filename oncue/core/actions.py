@@ -23,7 +23,7 @@ class Action(BaseModel):
     )
     confidence: float = Field(description="The chance that the call is made: in time if ready, else a little later.")
     revision: int = Field(1, description="Rises with every change of arguments.")
-    sources: dict[str, Source] = Field({}, description="Where each argument came from.")
+    sources: dict[str, Source] = Field(default_factory=dict, description="Where each argument came from.")
     replaces: str | None = Field(None, description="The dismissed action for the same tool that came just before.")
     reason: Literal["rejected", "withdrawn", "stale", "replaced", "expired"] | None = Field(
         None, description="Of dismissal."

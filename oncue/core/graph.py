@@ -17,6 +17,7 @@ from oncue.core.facts import Call, CallKey, Fact, Rejection, Result, Speech, cal
 from oncue.core.messages import Message, ToolCall
 from oncue.core.trail import Trail
 
+_VERDICTS = events.Approved, events.Rejected, events.Undone
 _QUIET = "The user has gone quiet."
 
 
@@ -77,29 +78,28 @@ class Graph:
 
     def apply(self, event: Event) -> None:
         self.length += 1
-        if isinstance(event, events.Approved | events.Rejected | events.Undone) and self.objection(event):
+        if isinstance(event, _VERDICTS) and self.objection(event):
             return
         known = len(self.facts)
         self._apply(event)
-        self.trail.observe(self, event, [fact for fact in self.facts[known:] if isinstance(fact, Call)])
+        self.trail.observe(self, event, self.facts[known:])
 
     def _apply(self, event: Event) -> None:
-        if isinstance(event, events.Posted):  # other events are stamped in UTC, not in the user's time zone
-            self._day = event.at.date() if event.at else None
-        match event:
-            case events.Opened():
+        match event.kind:
+            case "opened":
                 self.owner = self.owner or event.by
-            case events.Posted():
+            case "posted":
+                self._day = event.at.date() if event.at else None  # other events are in UTC, not the user's zone
                 self._post(event.message, event.trusted)
-            case events.ContextSet():
+            case "context_set":
                 self.context.update(event.values)
                 self.characters += len(str(event.values))
-            case events.Proposed():
+            case "proposed":
                 self._propose(event)
-            case events.Dismissed() if (action := self.actions.get(event.action)) and self._is_open(action):
+            case "dismissed" if (action := self.actions.get(event.action)) and self._is_open(action):
                 self._close(action, "dismissed").reason = event.reason
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
-            case events.Decided():
+            case "decided":
                 self.policy, self.canary, self.no_decision, self.undecided = event.policy, event.canary, None, []
                 if event.withdraw >= 0.5:
                     self.last_call_off = self.spoken
@@ -108,30 +108,30 @@ class Graph:
                 for action in self.open.values():
                     now, soon, coming = event.probabilities.get(action.tool, (0, 0, 0))
                     action.confidence = round(min(1.0, now + soon + coming * (action.status == "pending")), 4)
-            case events.Undecided():
+            case "undecided":
                 self.no_decision = event.reason
-            case events.Approved():
+            case "approved":
                 self._approve(event)
-            case events.Rejected():
+            case "rejected":
                 self._reject(event)
-            case events.Undone():
+            case "undone":
                 (action := self.actions[event.action]).undone = True
                 self.refused.add(call_key(action.tool, action.arguments))
-            case events.Withheld():
+            case "withheld":
                 self.learn = False
-            case events.Dispatched() if (run := self.runs.get(event.action)) and not run.dispatched:
+            case "dispatched" if (run := self.runs.get(event.action)) and not run.dispatched:
                 run.dispatched = event
-            case events.Finished() if event.action in self.runs:
+            case "finished" if event.action in self.runs:
                 self._finish(event)
-            case events.Replied():
+            case "replied":
                 self.asked = event.asked if event.asked and event.asked.action in self.actions else None
                 self.told |= {action: (len(self.messages), status) for action, status in event.told.items()}
-            case events.Rewound():
+            case "rewound":
                 self._rewind(event.keep)
-            case events.Idled():
+            case "idled":
                 self.step += 1
                 self.facts.append(Speech(role="system", text=_QUIET, **self._place(reported=False)))
-            case events.Scored():
+            case "scored":
                 self.outcome = event.score
 
     def shown(self, action: str) -> Action:
@@ -189,9 +189,9 @@ class Graph:
             by_hand = any(call.function.name == self.actions[id].tool for call in message.tool_calls or [])
             run.overtaken |= by_hand or message.role == "user"
         place = self._place(reported=True)
-        if message.text or not message.tool_calls:
+        if (text := message.text) or not message.tool_calls:
             role: Any = "system" if message.role == "developer" else message.role
-            self.facts.append(Speech(role=role, text=message.text, **place))
+            self.facts.append(Speech(role=role, text=text, **place))
         for call in message.tool_calls or []:
             self._report(call, place, trusted)
         for call in message.tool_calls or []:  # after all of them, since any one may be the standing call

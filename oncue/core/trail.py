@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from oncue.core import events
 from oncue.core.actions import Action, Status
-from oncue.core.facts import Call
+from oncue.core.facts import Call, Fact
 from oncue.core.messages import Arguments
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ Fate = Literal[
 ACCEPTED: tuple[Fate, ...] = ("approved", "edited", "by_hand", "by_hand_edited")
 REFUSED: tuple[Fate, ...] = ("rejected", "undone")
 _EXCERPT = 200
+_COPIED = "tool", "arguments", "revision", "status", "confidence", "expires_at"
 
 
 class Suggestion(BaseModel):
@@ -70,33 +71,34 @@ class Trail:
         self._sent: dict[str, datetime] = {}
         self._said = ""
 
-    def observe(self, graph: "Graph", event: events.Event, calls: list[Call]) -> None:
-        """After an event that took effect, which added these calls to the facts."""
-        match event:
-            case events.Posted() if event.message.role == "user":
+    def observe(self, graph: "Graph", event: events.Event, facts: list[Fact]) -> None:
+        """After an event that took effect, and added these facts."""
+        match event.kind:
+            case "posted" if event.message.role == "user":
                 self._said = event.message.text[:_EXCERPT]
-            case events.Posted() if graph.policy:
-                for call in calls:
-                    self._reported(graph, call)
-            case events.Decided():
+            case "posted" if graph.policy:
+                for fact in facts:
+                    if isinstance(fact, Call):
+                        self._reported(graph, fact)
+            case "decided":
                 self._decided = event
                 for action in graph.open.values():
                     if action.status == "ready" and action.id not in self._live:
                         self._open(graph, action)
-            case events.Seen() if event.action in self._live:
+            case "seen" if event.action in self._live:
                 self._see(self._live[event.action], event.by, "operator")
-            case events.Replied():
+            case "replied":
                 for id in [*event.told, *([event.asked.action] if event.asked else [])]:
                     if id in self.latest:
                         self.latest[id].told_at = self.latest[id].told_at or graph.step
                         self._see(self.latest[id], graph.owner, "user")
-            case events.Approved() | events.Rejected():
+            case "approved" | "rejected":
                 self._judge(graph, event)
-            case events.Dispatched() if event.at:
+            case "dispatched" if event.at:
                 self._sent[event.action] = event.at
-            case events.Finished() if event.at and not event.by and event.action in self._live.keys() & self._sent:
+            case "finished" if event.at and not event.by and event.action in self._live.keys() & self._sent:
                 self._live[event.action].seconds = (event.at - self._sent.pop(event.action)).total_seconds()
-            case events.Undone() if one := self.latest.get(event.action):
+            case "undone" if one := self.latest.get(event.action):
                 one.fate, one.by = "undone", event.by
                 self._see(one, event.by, "operator")
         for id, one in list(self._live.items()):
@@ -112,7 +114,7 @@ class Trail:
     def _open(self, graph: "Graph", action: Action) -> Suggestion:
         self._live[action.id] = self.latest[action.id] = self._add(
             graph,
-            **action.model_dump(include={"tool", "arguments", "revision", "status", "confidence", "expires_at"}),
+            **{name: getattr(action, name) for name in _COPIED},
             action=action.id,
             propensity=self._decided.explored.get(action.tool, 1),
             shadow=self._decided.shadow or action.id in graph.hidden,

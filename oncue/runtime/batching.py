@@ -1,4 +1,4 @@
-"""Letting concurrent requests share one trip to the database. The first goes at once, so a lone one never waits."""
+"""Letting concurrent requests share one trip to the database. None waits for a timer."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+_PLENTY = 64
+_ROUNDS = 4  # of the event loop: from one answer to the same caller's next request
 
 
 class Batcher(Generic[Item, Answer]):
@@ -25,6 +27,7 @@ class Batcher(Generic[Item, Answer]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             batch, self._waiting = self._waiting, []
             try:
                 outcomes = await asyncio.get_running_loop().run_in_executor(
@@ -39,3 +42,11 @@ class Batcher(Generic[Item, Answer]):
                     answer.set_exception(outcome)
                 else:
                     answer.set_result(outcome)
+
+    async def _gather(self) -> None:
+        """Wait for requests that are just behind. The thread could hardly run anyway while they keep the loop busy."""
+        count = 0
+        while count < len(self._waiting) < _PLENTY:
+            count = len(self._waiting)
+            for _ in range(_ROUNDS):
+                await asyncio.sleep(0)

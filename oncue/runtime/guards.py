@@ -37,6 +37,8 @@ class Guards:
         self, graph: Graph, candidates: dict[str, Candidate], at: datetime, *, withdrawn: bool = False
     ) -> list[Proposed | Dismissed]:
         """The events that leave open exactly those candidates that pass."""
+        if not candidates and not graph.open:
+            return []
         proposals = {
             tool: self._propose(graph, tool, one, at) for tool, one in candidates.items() if self._in_use(tool)
         }
@@ -158,10 +160,12 @@ class Guards:
 
     def _is_among(self, tool: str, arguments: Arguments, calls: Iterable[CallKey]) -> bool:
         """Giving an argument its default value is the same as leaving it out."""
+        if not (others := [values for name, values in calls if name == tool]):
+            return False
         parameters = self._toolbox.offers[tool].tool.parameters
         defaults = {name: schema["default"] for name, schema in parameters.items() if "default" in schema}
         implied, given = (set(call_key(tool, values)[1]) for values in (defaults, arguments))
-        return any(name == tool and set(values) - implied == given - implied for name, values in calls)
+        return any(set(values) - implied == given - implied for values in others)
 
 
 def _expired(action: Action, at: datetime) -> bool:

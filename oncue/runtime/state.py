@@ -23,8 +23,15 @@ class State(BaseModel):
 
     @classmethod
     def of(cls, graph: Graph, *, shadow: bool, **more: Any) -> Self:
-        known = {"id": graph.id, "policy": graph.policy, "no_decision": graph.no_decision, "outcome": graph.outcome}
-        return cls(**known, shadow=shadow, **({"actions": recent_actions(graph)} | more))
+        more = more or {"actions": recent_actions(graph)}
+        return cls(
+            id=graph.id,
+            policy=graph.policy,
+            no_decision=graph.no_decision,
+            outcome=graph.outcome,
+            shadow=shadow,
+            **more,
+        )
 
 
 class FullState(State):
@@ -35,12 +42,13 @@ class FullState(State):
 def recent_actions(graph: Graph) -> list[Action]:
     """Those that have not ended, and the latest of the rest, so that a turn's cost does not grow with their number.
 
-    They are copies, since the graph changes its actions in place.
+    They are copies, since the graph changes its actions in place until they are dismissed.
     """
     latest = list(islice(reversed(graph.actions), _RECENT))[::-1]
     live = [*graph.runs, *(action.id for action in graph.open.values())]
     ids = [id for id in live if id not in latest] + latest
-    return [graph.actions[id].model_copy() for id in ids if id not in graph.hidden]
+    shown = [graph.actions[id] for id in ids if id not in graph.hidden]
+    return [action if action.status == "dismissed" else action.model_copy() for action in shown]
 
 
 def changed_actions(before: list[Action], graph: Graph) -> list[Action]:

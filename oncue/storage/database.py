@@ -18,6 +18,7 @@ from oncue.storage.reindexing import reindex
 
 SCHEMA = "0005"
 _WAIT_SECONDS = 30
+_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "temp_store=MEMORY"
 
 
 class Overtaken(Conflict):
@@ -142,12 +143,12 @@ def _key(name: str) -> int:
 def _sqlite(path: Path) -> Engine:
     if not path.exists():  # never otherwise: closing any handle on the file would drop this process's locks on it
         path.touch(mode=0o600)
-    options = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    options = {"timeout": _WAIT_SECONDS, "isolation_level": None, "cached_statements": 512}
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=options, max_overflow=-1)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

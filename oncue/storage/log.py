@@ -1,25 +1,27 @@
 """The append-only event log."""
 
+import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
-from random import SystemRandom
+from random import Random
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Text, bindparam, delete, exists, func, insert, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Table, bindparam, delete, exists, func, select
 
-from oncue.core.events import EVENT, Approved, Event, Finished, Opened, Posted, Withheld
+from oncue.core.events import EVENT, Event, Posted
 from oncue.core.messages import Function
 from oncue.core.trail import Suggestion
+from oncue.storage import bulk
 from oncue.storage.database import Database, Overtaken, stamp
 from oncue.storage.outbox import Delivery
 from oncue.storage.reindexing import CHANGING, first_policy, suggestion_row
 from oncue.storage.tables import conversations, deliveries, events, receipts, runs, suggestions
 
-_TIPS = SystemRandom()  # neither a seed nor a fork can make two processes draw alike
+_TIPS = Random()  # its own, so that no seed can make two processes draw alike
+os.register_at_fork(after_in_child=_TIPS.seed)
 _ROW = conversations.c
 LATEST_FIRST = _ROW.created_at.desc(), _ROW.id.desc()
 _READ = (
@@ -31,14 +33,12 @@ _TIP = select(_ROW.tip).where(_ROW.id == bindparam("id"))
 _DIGEST = select(receipts.c.digest).where(
     receipts.c.conversation == bindparam("id"), receipts.c.key == bindparam("key")
 )
-_ADVANCE = (
-    update(conversations)
-    .where(_ROW.id == bindparam("name"), _ROW.tip == func.coalesce(bindparam("seen", type_=_ROW.tip.type), _ROW.tip))
-    .values(policy=func.coalesce(_ROW.policy, bindparam("decider", type_=Text)))
-)
-_END_RUN = delete(runs).where(runs.c.conversation == bindparam("conversation"), runs.c.action == bindparam("action"))
-_EXCLUDE = update(conversations).where(_ROW.id == bindparam("private")).values(learn=False)
-_INSERTS = {table: insert(table) for table in (conversations, events, receipts, deliveries, runs)}
+_ADVANCE = """
+UPDATE conversations SET tip = column3, updated_at = column4, policy = coalesce(policy, column5)
+FROM ({}) AS news WHERE id = column1 AND tip = coalesce(CAST(column2 AS BIGINT), tip)"""
+_END_RUN = "DELETE FROM runs WHERE (conversation, action) IN ({})"
+_EXCLUDE = "UPDATE conversations SET learn = false WHERE id IN ({})"
+_REVISE = "ON CONFLICT (conversation, number) DO UPDATE SET " + ", ".join(f"{one} = excluded.{one}" for one in CHANGING)
 
 
 class Receipt(NamedTuple):
@@ -55,7 +55,7 @@ class Entry(NamedTuple):
     created_at: datetime
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Addition:
     conversation: str
     after: int  # how many events the writer saw; 0 creates the conversation
@@ -67,11 +67,10 @@ class Addition:
     deliveries: Sequence[Delivery] = ()
     suggestions: Sequence[Suggestion] = ()  # those that changed
     seen: int | None = None  # the tip that the writer saw. Unlike a length, it also tells of an erasure or a restore
+    tip: int = field(init=False)  # its upper half is drawn once for a conversation, and its lower half at each change
 
-    @cached_property
-    def tip(self) -> int:
-        """Its upper half is drawn once for a conversation, and its lower half at each change."""
-        return (origin(self.seen) if self.seen else _TIPS.getrandbits(31)) << 31 | _TIPS.getrandbits(31)
+    def __post_init__(self) -> None:
+        self.tip = (origin(self.seen) if self.seen else _TIPS.getrandbits(31)) << 31 | _TIPS.getrandbits(31)
 
 
 def origin(tip: int) -> int:
@@ -81,48 +80,22 @@ def origin(tip: int) -> int:
 class EventLog:
     def __init__(self, database: Database) -> None:
         self._database, self.shared = database, not database.file
-        new = (sqlite.insert if database.file else postgresql.insert)(suggestions)
-        self._suggest = new.on_conflict_do_update(
-            index_elements=["conversation", "number"], set_={name: new.excluded[name] for name in CHANGING}
-        )
 
     def append(self, *additions: Addition) -> None:
         """Store all of the additions or none. Raises `Overtaken` if a conversation has moved on."""
-        at, ordered = stamp(), sorted(additions, key=lambda new: new.conversation)  # one order, so no deadlock
-        advanced = [
-            {"name": new.conversation, "seen": new.seen, "tip": new.tip, "updated_at": at}
-            | {"decider": first_policy(new.events)}
-            for new in ordered
-            if new.after
-        ]
-        statements = {
-            _INSERTS[conversations]: [_opening(new, at) for new in ordered if not new.after],
-            _INSERTS[events]: [
-                {"conversation": new.conversation, "seq": seq, "body": serialised(event)}
-                for new in ordered
-                for seq, event in enumerate(new.events, new.after)
-            ],
-            _INSERTS[receipts]: [
-                {"conversation": new.conversation, **new.receipt._asdict()} for new in ordered if new.receipt
-            ],
-            _INSERTS[deliveries]: [
-                {"conversation": new.conversation, "due": time.time(), **delivery._asdict()}
-                for new in ordered
-                for delivery in new.deliveries
-            ],
-            _INSERTS[runs]: _runs(ordered, lambda event: type(event) is Approved and event.queued),
-            _END_RUN: _runs(ordered, lambda event: type(event) is Finished),
-            _EXCLUDE: [{"private": new.conversation} for new in ordered if Withheld in map(type, new.events)],
-            self._suggest: [suggestion_row(new.conversation, one, at) for new in ordered for one in new.suggestions],
-        }
+        at, rows = stamp(), defaultdict[Table | str, list[dict[str, Any]]](list)
+        for new in sorted(additions, key=lambda new: new.conversation):  # one order, so no deadlock
+            _add_rows(rows, new, at)
         with self._database.writing(alone=False) as connection:
-            if replaced := [new.conversation for new in ordered if new.replaces]:
+            if replaced := [new.conversation for new in additions if new.replaces]:
                 connection.execute(delete(conversations).where(_ROW.id.in_(replaced)))
-            if advanced and connection.execute(_ADVANCE, advanced).rowcount != len(advanced):
+            if bulk.write(connection, _ADVANCE, rows[_ADVANCE]) != len(rows[_ADVANCE]):
                 raise Overtaken("Another process changed this conversation at the same moment. Try again.")
-            for statement, rows in statements.items():
-                if rows:
-                    connection.execute(statement, rows)
+            for table in conversations, events, receipts, deliveries, runs:
+                bulk.insert(connection, table, rows[table])
+            bulk.insert(connection, suggestions, rows[suggestions], _REVISE)
+            for statement in _END_RUN, _EXCLUDE:
+                bulk.write(connection, statement, rows[statement])
 
     def tip(self, conversation: str) -> int | None:
         with self._database.reading() as connection:
@@ -192,25 +165,40 @@ class EventLog:
     def check(self) -> None:
         """Raise `Unavailable` unless the log can be written."""
         with self._database.writing(alone=False) as connection:
-            connection.execute(_EXCLUDE, {"private": ""})
+            bulk.write(connection, _EXCLUDE, [{"id": ""}])
 
 
 def _events(connection: Connection, id: str, start: int) -> list[Event]:
     return [EVENT.validate_json(body) for body in connection.scalars(_READ, {"id": id, "start": start}).all()]
 
 
-def _opening(new: Addition, at: datetime) -> dict[str, Any]:
-    owner = next((event.by for event in new.events[:1] if isinstance(event, Opened)), None)
-    known = {"id": new.conversation, "customer": new.customer, "imported": new.imported, "learn": True}
-    return known | {"created_at": at, "tip": new.tip, "owner": owner, "policy": first_policy(new.events)}
-
-
-def _runs(additions: Sequence[Addition], wanted: Callable[[Any], bool]) -> list[dict[str, Any]]:
-    found: list[tuple[str, Any]] = [(new.conversation, e) for new in additions for e in new.events if wanted(e)]
-    return [{"conversation": conversation, "action": event.action} for conversation, event in found]
+def _add_rows(rows: Mapping[Table | str, list[dict[str, Any]]], new: Addition, at: datetime) -> None:
+    """Each goes under its table, or under the statement that takes it."""
+    id, policy = new.conversation, first_policy(new.events)
+    if new.after:
+        rows[_ADVANCE].append({"id": id, "seen": new.seen, "tip": new.tip, "at": at, "policy": policy})
+    else:
+        owner = next((event.by for event in new.events[:1] if event.kind == "opened"), None)
+        known = {"id": id, "customer": new.customer, "imported": new.imported, "learn": True}
+        rows[conversations].append(known | {"created_at": at, "tip": new.tip, "owner": owner, "policy": policy})
+    for seq, event in enumerate(new.events, new.after):
+        rows[events].append({"conversation": id, "seq": seq, "body": serialised(event)})
+        match event.kind:
+            case "approved" if event.queued:
+                rows[runs].append({"conversation": id, "action": event.action})
+            case "finished":
+                rows[_END_RUN].append({"conversation": id, "action": event.action})
+            case "withheld":
+                rows[_EXCLUDE].append({"id": id})
+    if new.receipt:
+        rows[receipts].append({"conversation": id, **new.receipt._asdict()})
+    for delivery in new.deliveries:
+        rows[deliveries].append({"conversation": id, "due": time.time(), **delivery._asdict()})
+    for one in new.suggestions:
+        rows[suggestions].append(suggestion_row(id, one, at))
 
 
 def serialised(event: Event) -> str:
     """Without the fields that a caller never sent, so that a message reads back as it came."""
-    event.model_fields_set.add("kind")
-    return event.model_dump_json(exclude_unset=True)
+    event.__pydantic_fields_set__.add("kind")
+    return event.__pydantic_serializer__.to_json(event, exclude_unset=True).decode()

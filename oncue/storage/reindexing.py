@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from oncue.core.events import EVENT, Decided, Event
+from oncue.core.events import EVENT, Event
 from oncue.core.graph import fold
 from oncue.core.trail import Suggestion
 from oncue.storage.tables import conversations, events, suggestions
@@ -22,7 +22,7 @@ def suggestion_row(conversation: str, one: Suggestion, at: datetime) -> dict[str
 
 
 def first_policy(log: Iterable[Event]) -> str | None:
-    return next((event.policy for event in log if isinstance(event, Decided) and not event.shadow), None)
+    return next((event.policy for event in log if event.kind == "decided" and not event.shadow), None)
 
 
 def reindex(connection: Connection) -> None:

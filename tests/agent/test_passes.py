@@ -31,7 +31,7 @@ def start(tiny_network, tmp_path, monkeypatch):
     """Gives the engine that a server on two cores would open, and the model that it was made from."""
     monkeypatch.setattr(compiled, "_THREADS", 2)
 
-    def start(kind="llama", dtype="auto", outlier=1):
+    def start(kind="llama", dtype="auto", outlier=1, common=0):
         build, config, more = MODELS[kind]
         (tokenizer := tiny_network().tokenizer).save_pretrained(tmp_path)
         torch.manual_seed(0)
@@ -41,6 +41,7 @@ def start(tiny_network, tmp_path, monkeypatch):
         for mlp in (layer.mlp for layer in stock.model.layers):  # the same function, with one huge unit
             mlp.up_proj.weight[0] *= outlier
             mlp.down_proj.weight[:, 0] /= outlier
+        stock.model.embed_tokens.weight[:, 0] += common
         stock.save_pretrained(tmp_path)
         network = load_network(settings := ModelSettings(name=str(tmp_path), device="cpu", dtype=dtype))
         passes = fastest(network, LABELS, prompt(0, 1)[0], settings)
@@ -80,11 +81,13 @@ def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypat
                 assert error(asyncio.run(engine.read(name, tokens)).logits, expected) < allowed
 
 
-def test_a_huge_unit_does_not_round_the_others_away(start):
-    (opened, stock), prompts = start(outlier=100), [prompt(seed, 30) for seed in range(20)]
+@pytest.mark.parametrize(("oddity", "allowed"), [({"outlier": 100}, 0.1), ({"common": 30}, 0.2)])
+def test_a_huge_unit_or_a_part_that_all_tokens_share_does_not_round_the_rest_away(start, oddity, allowed):
+    (opened, stock), prompts = start(**oddity), [prompt(seed, 30) for seed in range(20)]
     with opened as engine:
         found = np.stack([asyncio.run(engine.read("c", tokens)).logits for tokens in prompts])
-    assert error(found, stock(torch.tensor(prompts)).logits[:, -1, LABELS].numpy()) < 0.17  # 0.23 without the turn
+    expected = stock(torch.tensor(prompts)).logits[:, -1, LABELS].numpy()
+    assert error(found - expected.mean(0), expected - expected.mean(0)) < allowed
 
 
 def test_the_opening_token_is_read_once_for_all_conversations_that_start_with_it(start):

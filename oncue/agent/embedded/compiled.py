@@ -22,6 +22,7 @@ from oncue.agent.embedded.llama_graph import LANE, ZERO, LlamaGraph
 from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.passes import Row
 from oncue.agent.embedded.rounding import Rounded
+from oncue.agent.embedded.sample import sample_inputs
 from oncue.agent.readout import Floats
 
 _THREADS = torch.get_num_threads()
@@ -46,8 +47,8 @@ class Compiled:
         self._unused = {f"{name}{lane}": np.zeros(1, kind) for lane in lanes for name, kind in LANE.items()}
         self.side_by_side = min(2, _THREADS) if model.num_parameters() <= _MOST_TO_COPY else 1
         self._opening = _opening(network, start)
-        weights, others = Rounded(model, network.label_weights(labels)), self.side_by_side - 1
-        self._embeddings = weights.embeddings
+        weights = Rounded(model, network.label_weights(labels), sample_inputs(network, start))
+        self._embeddings, others = weights.embeddings, self.side_by_side - 1
         keys, values = self._opening.states.float().unbind(1)
         self._opening.states = torch.stack([keys, values @ weights.value_turn], 1).half()
         # A session's threads count one caller, and the other needs a core too.

@@ -10,7 +10,8 @@ import numpy as np
 from onnxruntime import InferenceSession
 
 from oncue.agent.blueprint import Blueprint, Value
-from oncue.agent.embedded.rounding import Matrix, Rounded
+from oncue.agent.embedded.rounding import Matrix, Reader, Rounded
+from oncue.agent.readout import Floats
 
 ZERO = np.uint8(128)
 LANE: dict[str, Any] = {
@@ -31,7 +32,7 @@ _SHARED = {
     "probes": np.int64,  # see `Passes`
     "choices": np.int64,
 }
-_DEVIATIONS = 4.5  # that eight bits span on either side of 0
+_REACH = 3.8  # of eight bits, either side of the centre: over three deviations even for a token unlike the sample
 
 
 class LlamaGraph:
@@ -50,7 +51,7 @@ class LlamaGraph:
                 states, mixed = (op("Gather", part, rows, axis=1) for part in (states, mixed))
                 zeros = op("Gather", zeros, rows)
             states = self._write(states, mixed, zeros, layer.mixing)
-            gate, up = self._read(self._normal(states), layer.gate, layer.up)
+            gate, up = self._read(self._normal(states), layer.gate)
             blocks = op("Reshape", op("Mul", op("QuickGelu", gate, alpha=1.0), up), [-1, len(weights.gate_turn)])
             turned = op("Reshape", op("MatMul", blocks, weights.gate_turn.numpy()), [1, -1, len(layer.down.whole)])
             states = self._write(states, turned, zeros, layer.down)
@@ -95,18 +96,21 @@ class LlamaGraph:
         gains = np.ones(self._config.hidden_size, np.float32)
         return self._op("SimplifiedLayerNormalization", states, gains, epsilon=self._config.rms_norm_eps)
 
-    def _read(self, normal: str, *matrices: Matrix) -> list[str]:
+    def _read(self, normal: str, reader: Reader) -> list[str]:
         """Normalised states are about normally distributed, so their reach is known beforehand."""
-        rounded = self._op("QuantizeLinear", normal, step := np.float32(_DEVIATIONS / 127), ZERO)
-        return [self._product(rounded, step, matrix) for matrix in matrices]
+        op, step = self._op, np.float32(_REACH / 127)
+        rounded = op("QuantizeLinear", op("Sub", normal, reader.centre), step, ZERO)
+        return [self._product(rounded, step, matrix, matrix.bias) for matrix in reader.matrices]
 
     def _write(self, states: str, inputs: str, zeros: str, matrix: Matrix) -> str:
         op = self._op
         # If a step is 0, so is the result, however 0 ÷ 0 rounds.
         steps = op("Mul", op("ReduceMax", op("Abs", inputs), axes=[-1]), np.float32(1 / 127))
         rounded = op("QuantizeLinear", inputs, op("Reshape", steps, [-1]), zeros, axis=1)
-        return op("Add", states, self._product(rounded, steps, matrix))
+        states = op("Add", states, self._product(rounded, steps, matrix))
+        return states if matrix.bias is None else op("Add", states, matrix.bias)
 
-    def _product(self, rounded: str, step: Value, matrix: Matrix) -> str:
-        product = self._op("MatMulIntegerToFloat", rounded, matrix.whole, step, matrix.steps, ZERO, matrix.zero)
-        return product if matrix.bias is None else self._op("Add", product, matrix.bias)
+    def _product(self, rounded: str, step: Value, matrix: Matrix, bias: Floats | None = None) -> str:
+        """The operator's own `bias` is right only if all tokens share one step."""
+        inputs = rounded, matrix.whole, step, matrix.steps, ZERO, matrix.zero, "" if bias is None else bias
+        return self._op("MatMulIntegerToFloat", *inputs)

@@ -3,6 +3,9 @@
 Layers pass their states on in a randomly turned basis (as in QuaRot, arXiv 2404.00456). That changes no result, since
 it keeps lengths, but it spreads the few huge coordinates over all the others, and only then do eight bits suffice.
 Each head's values are turned too. A gate's outputs exist only during a pass, so they are turned then, in small blocks.
+
+Half of a normalised state is the same for all tokens. That part goes unrounded into a bias. Each of a gate's outputs is
+scaled to share its size evenly with the weights that read it (as in SmoothQuant, arXiv 2211.10438).
 """
 
 from math import gcd
@@ -25,19 +28,26 @@ class Matrix(NamedTuple):
     bias: Floats | None
 
 
+class Reader(NamedTuple):
+    """Matrices that read one normalised state."""
+
+    centre: Floats
+    matrices: list[Matrix]
+
+
 class Layer(NamedTuple):
-    attention: Matrix  # queries, keys and values
+    attention: Reader  # one matrix for queries, keys and values
     mixing: Matrix
-    gate: Matrix
-    up: Matrix
+    gate: Reader  # the gate, and what it lets through
     down: Matrix
 
 
 class Rounded:
     """It takes the model's layers away, to free their memory. Each norm's gains go into the matrices after it."""
 
-    def __init__(self, model: Any, label_weights: Tensor) -> None:
-        decoder, config = model.get_decoder(), model.config
+    def __init__(self, model: Any, label_weights: Tensor, sample: dict[nn.Module, Tensor]) -> None:
+        """`sample` is from `sample_inputs`, and is used up too."""
+        decoder, config, self._sample = model.get_decoder(), model.config, sample
         self._turn, self.value_turn = _random_turn(config.hidden_size), _random_turn(config.head_dim)
         self.gate_turn = _hadamard(gcd(_BLOCK, config.intermediate_size))
         self.embeddings = (decoder.embed_tokens.weight.float() @ self._turn).half().numpy()
@@ -45,29 +55,47 @@ class Rounded:
         self.layers = [self._layer(decoder.layers.pop(0)) for _ in range(len(decoder.layers))]
         vocabulary = model.get_output_embeddings().weight.float()
         vocabulary = vocabulary - vocabulary.mean(0)  # which favours no token, and would only take up bits
-        self.vocabulary = _rounded((vocabulary * decoder.norm.weight.float()) @ self._turn, None)
+        self.vocabulary = self._reading(decoder.norm, (vocabulary, None))
 
     def _layer(self, layer: Any) -> Layer:
-        attention, mlp, norm = layer.self_attn, layer.mlp, layer.post_attention_layernorm
-        values = attention.v_proj.float()
-        values.weight.data = _in_blocks(values.weight.T, self.value_turn).T
-        if values.bias is not None:
-            values.bias.data = _in_blocks(values.bias, self.value_turn)
+        attention, mlp = layer.self_attn.float(), layer.mlp.float()
+        for part in attention.v_proj.parameters():
+            part.data = _in_blocks(part.t(), self.value_turn).t()
+        sizes = _balance(self._sample.pop(mlp.down_proj), mlp.down_proj.weight)
+        mlp.down_proj.weight.data *= sizes
+        for part in mlp.up_proj.parameters():
+            part.data = (part.t() / sizes).t()
         return Layer(
-            self._reading(layer.input_layernorm, attention.q_proj, attention.k_proj, values),
+            self._reading(layer.input_layernorm, _stacked(attention.q_proj, attention.k_proj, attention.v_proj)),
             self._writing(attention.o_proj, self.value_turn),
-            self._reading(norm, mlp.gate_proj),
-            self._reading(norm, mlp.up_proj),
+            self._reading(layer.post_attention_layernorm, _stacked(mlp.gate_proj), _stacked(mlp.up_proj)),
             self._writing(mlp.down_proj, self.gate_turn),
         )
 
-    def _reading(self, norm: Any, *parts: nn.Linear) -> Matrix:
-        bias = None if parts[0].bias is None else torch.cat([part.bias for part in parts]).float()
-        return _rounded((torch.cat([part.weight for part in parts]).float() * norm.weight.float()) @ self._turn, bias)
+    def _reading(self, norm: Any, *parts: tuple[Tensor, Tensor | None]) -> Reader:
+        states = self._sample.pop(norm) @ self._turn
+        states, matrices = nn.functional.rms_norm(states, states.shape[1:], eps=norm.variance_epsilon), []
+        centre = states.mean(0)
+        for weight, bias in parts:
+            turned = (weight * norm.weight.float()) @ self._turn
+            matrices.append(_rounded(turned, nn.functional.linear(centre, turned, bias)))
+        return Reader(centre.numpy(), matrices)
 
     def _writing(self, part: nn.Linear, inputs_turn: Tensor) -> Matrix:
-        bias = None if part.bias is None else part.bias.float() @ self._turn
-        return _rounded(self._turn.T @ _in_blocks(part.weight.float(), inputs_turn), bias)
+        bias = None if part.bias is None else part.bias @ self._turn
+        return _rounded(self._turn.T @ _in_blocks(part.weight, inputs_turn), bias)
+
+
+def _stacked(*parts: nn.Linear) -> tuple[Tensor, Tensor | None]:
+    bias = None if parts[0].bias is None else torch.cat([part.bias for part in parts])
+    return torch.cat([part.weight for part in parts]), bias
+
+
+def _balance(inputs: Tensor, weight: Tensor) -> Tensor:
+    """What to divide each input by. The floors allow for one that the sample never stirs, or that nothing reads."""
+    said, read = (one + one.median() / 10 + 1e-12 for one in (inputs.square().mean(0), weight.square().mean(0)))
+    sizes = (said / read) ** 0.25
+    return sizes / sizes.median()
 
 
 def _random_turn(size: int) -> Tensor:

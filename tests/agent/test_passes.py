@@ -9,6 +9,7 @@ import pytest
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Qwen2Config, Qwen2ForCausalLM
 
+from oncue.agent.blueprint import Blueprint
 from oncue.agent.embedded import compiled, rounding
 from oncue.agent.embedded.attention import Span, visibility
 from oncue.agent.embedded.compiled import Compiled
@@ -60,7 +61,7 @@ def prompt(seed, length):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype", "signed", "allowed"),
+    ("kind", "dtype", "vnni", "allowed"),
     [
         ("llama", "auto", True, 0.08),
         ("llama", "auto", False, 0.08),
@@ -69,8 +70,8 @@ def prompt(seed, length):
         ("llama", "float32", True, 1e-4),
     ],
 )
-def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypatch, kind, dtype, signed, allowed):
-    if not signed:
+def test_cached_and_cold_logits_are_those_of_stock_transformers(start, monkeypatch, kind, dtype, vnni, allowed):
+    if not vnni:
         monkeypatch.setattr(rounding, "_sums_safely", lambda: False)
     opened, stock = start(kind, dtype)
     with opened as engine:
@@ -88,6 +89,13 @@ def test_a_huge_unit_or_a_part_that_all_tokens_share_does_not_round_the_rest_awa
         found = np.stack([asyncio.run(engine.read("c", tokens)).logits for tokens in prompts])
     expected = stock(torch.tensor(prompts)).logits[:, -1, LABELS].numpy()
     assert error(found - expected.mean(0), expected - expected.mean(0)) < allowed
+
+
+def test_large_neighbouring_weights_do_not_overflow_on_this_processor():
+    matrix, op = rounding._rounded(torch.tensor([[1.0], [-1.0]]).expand(2, 64), None), Blueprint()
+    product = op("MatMulIntegerToFloat", "inputs", matrix.whole, np.float32(1), matrix.steps, np.uint8(128))
+    (found,) = op.open({"inputs": np.uint8}, [product], 1).run(None, {"inputs": np.full((5, 64), 218, np.uint8)})
+    np.testing.assert_allclose(found, [[64 * 90, -64 * 90]] * 5, rtol=0.01)
 
 
 def test_the_opening_token_is_read_once_for_all_conversations_that_start_with_it(start):

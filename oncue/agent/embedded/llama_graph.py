@@ -112,5 +112,5 @@ class LlamaGraph:
 
     def _product(self, rounded: str, step: Value, matrix: Matrix, bias: Floats | None = None) -> str:
         """The operator's own `bias` is right only if all tokens share one step."""
-        inputs = rounded, matrix.whole, step, matrix.steps, ZERO, matrix.zero, "" if bias is None else bias
+        inputs = rounded, matrix.whole, step, matrix.steps, ZERO, np.int8(0), "" if bias is None else bias
         return self._op("MatMulIntegerToFloat", *inputs)

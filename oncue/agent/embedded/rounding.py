@@ -19,11 +19,12 @@ from torch import Tensor, nn
 from oncue.agent.readout import Floats
 
 _BLOCK = 16  # larger ones cost more time, and leave as much error
+_CENTRING = 0.7  # the share of the mean that is taken away: with all, a token unlike the sample would be clipped
+_PAIR = 144  # times an input of up to 227, which nearly all are, it fits in sixteen bits
 
 
 class Matrix(NamedTuple):
-    whole: NDArray[np.int8 | np.uint8]  # inputs x outputs
-    zero: np.int8 | np.uint8
+    whole: NDArray[np.int8]  # inputs x outputs
     steps: Floats  # by output
     bias: Floats | None
 
@@ -75,11 +76,14 @@ class Rounded:
     def _reading(self, norm: Any, *parts: tuple[Tensor, Tensor | None]) -> Reader:
         states = self._sample.pop(norm) @ self._turn
         states, matrices = nn.functional.rms_norm(states, states.shape[1:], eps=norm.variance_epsilon), []
-        centre = states.mean(0)
+        mean = states.mean(0)
         for weight, bias in parts:
-            turned = (weight * norm.weight.float()) @ self._turn
-            matrices.append(_rounded(turned, nn.functional.linear(centre, turned, bias)))
-        return Reader(centre.numpy(), matrices)
+            matrix = _rounded(turned := (weight * norm.weight.float()) @ self._turn, None)
+            passed_on = torch.from_numpy(matrix.steps) * (
+                (1 - _CENTRING) * mean @ torch.from_numpy(matrix.whole).float()
+            )
+            matrices.append(matrix._replace(bias=(nn.functional.linear(mean, turned, bias) - passed_on).numpy()))
+        return Reader((_CENTRING * mean).numpy(), matrices)
 
     def _writing(self, part: nn.Linear, inputs_turn: Tensor) -> Matrix:
         bias = None if part.bias is None else part.bias @ self._turn
@@ -115,11 +119,13 @@ def _in_blocks(rows: Tensor, turn: Tensor) -> Tensor:
 
 
 def _rounded(weight: Tensor, bias: Tensor | None) -> Matrix:
-    steps, zero = weight.abs().amax(1).clamp(min=1e-12) / 127, np.int8(0) if _sums_safely() else np.uint8(128)
-    whole = ((weight.T / steps).round_().numpy() + zero).astype(zero.dtype, order="C")
-    return Matrix(whole, zero, steps.numpy(), None if bias is None else bias.numpy())
+    steps = weight.abs().amax(1).clamp(min=1e-12) / 127
+    if not _sums_safely():
+        steps = steps.maximum((weight[:, :-1:2] + weight[:, 1::2]).abs_().amax(1) / _PAIR)
+    whole = (weight.T / steps).round_().numpy().astype(np.int8, order="C")
+    return Matrix(whole, steps.numpy(), None if bias is None else bias.numpy())
 
 
 def _sums_safely() -> bool:
-    """Without VNNI, an x86 processor's sums of products with signed weights overflow."""
+    """Without VNNI, an x86 processor adds each two neighbouring products in sixteen bits, and clips what is more."""
     return any(torch.cpu.get_capabilities().get(feature) for feature in ("avx512_vnni", "avx_vnni"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -92,8 +93,9 @@ class Decider:
         """The policy's decision, or why there is none."""
         seconds, experiments = self.settings.decision_seconds, graph.learn and not self.shadow
         exploration = Exploration(self.settings.exploration, self.guards.only_suggests) if experiments else None
+        started = time.perf_counter()
         try:
-            with DECISION_SECONDS.time(), _span() if get_current_span().is_recording() else nullcontext():
+            with _span() if get_current_span().is_recording() else nullcontext():
                 async with asyncio.timeout(seconds):
                     return await self.serving.decide(graph, self.guards.tools, exploration)
         except Unavailable as error:
@@ -103,3 +105,5 @@ class Decider:
         except Exception as error:
             logger.exception("The policy failed.")
             return f"The policy failed with {type(error).__name__}; see the server's log."
+        finally:
+            DECISION_SECONDS.observe(time.perf_counter() - started)

@@ -32,7 +32,7 @@ _SHARED = {
     "probes": np.int64,  # see `Passes`
     "choices": np.int64,
 }
-_REACH = 3.8  # of eight bits, either side of the centre: over three deviations even for a token unlike the sample
+_REACH = 3.8  # of eight bits, either side of the centre: about three deviations for a token unlike the sample
 
 
 class LlamaGraph:

@@ -75,15 +75,13 @@ class Rounded:
 
     def _reading(self, norm: Any, *parts: tuple[Tensor, Tensor | None]) -> Reader:
         states = self._sample.pop(norm) @ self._turn
-        states, matrices = nn.functional.rms_norm(states, states.shape[1:], eps=norm.variance_epsilon), []
-        mean = states.mean(0)
-        for weight, bias in parts:
+        mean = nn.functional.rms_norm(states, states.shape[1:], eps=norm.variance_epsilon).mean(0)
+        centre, matrices = _CENTRING * mean, []
+        for weight, bias in parts:  # each gets the bias with which the mean state comes out exactly
             matrix = _rounded(turned := (weight * norm.weight.float()) @ self._turn, None)
-            passed_on = torch.from_numpy(matrix.steps) * (
-                (1 - _CENTRING) * mean @ torch.from_numpy(matrix.whole).float()
-            )
-            matrices.append(matrix._replace(bias=(nn.functional.linear(mean, turned, bias) - passed_on).numpy()))
-        return Reader((_CENTRING * mean).numpy(), matrices)
+            found = ((mean - centre) @ torch.from_numpy(matrix.whole).float()).numpy() * matrix.steps
+            matrices.append(matrix._replace(bias=nn.functional.linear(mean, turned, bias).numpy() - found))
+        return Reader(centre.numpy(), matrices)
 
     def _writing(self, part: nn.Linear, inputs_turn: Tensor) -> Matrix:
         bias = None if part.bias is None else part.bias @ self._turn

@@ -1,5 +1,6 @@
 """The server."""
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -34,6 +35,7 @@ def create_app(
 
     # Traces go out only if OTEL_EXPORTER_OTLP_ENDPOINT is set. FastAPI's own logs would quote what callers sent.
     telemetry: TelemetryConfig = {"auto_configure": True, "logs": False, "metrics": False, "operation_spans": False}
+    telemetry["tracing"] = any(name.startswith("OTEL_") for name in os.environ)  # or it looks again at each request
     failure = {"description": "Problem details", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     about: dict[str, Any] = {
         "title": "Oncue",

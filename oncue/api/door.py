@@ -56,9 +56,8 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, request, path = time.perf_counter(), Request(scope), scope["path"]
-        size = int(request.headers.get("content-length", 0))
-        chunked, came = "transfer-encoding" in request.headers, 0
+        started, request, path, headers = time.perf_counter(), Request(scope), scope["path"], dict(scope["headers"])
+        size, chunked, came = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers, 0
         stream = scope["method"] == "GET" and path.endswith(("/events", "/mcp", "/mcp/"))
 
         async def timed(message: Message) -> None:

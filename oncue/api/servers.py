@@ -31,7 +31,11 @@ class HttpServer(uvicorn.Server):
     ) -> None:
         # A turn that is under way at SIGTERM has time to be decided and stored.
         patience = ceil(runtime.project.settings.serve.decision_seconds) + 5
-        options: dict[str, Any] = {"timeout_keep_alive": 75, "timeout_graceful_shutdown": patience}
+        options: dict[str, Any] = {
+            "timeout_keep_alive": 75,
+            "timeout_graceful_shutdown": patience,
+            "server_header": False,
+        }
         super().__init__(uvicorn.Config(app, host, port, access_log=False, log_config=None, **options))
         self._runtime, self._started, self._stopping = runtime, started, stopping
 

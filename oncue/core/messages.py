@@ -102,8 +102,8 @@ class Message(BaseModel):
             data["content"] = str(content)
         return data
 
-    @model_validator(mode="after")
-    def _calls_are_readable(self) -> Self:
+    def model_post_init(self, _: Any) -> None:
+        """Unlike a validator, this does not run again for each event that holds the message."""
         # A call in a form that is not read would be learned as "nobody acted here".
         if (self.model_extra or {}).get("function_call"):
             raise ValueError("function_call is not supported; report calls as tool_calls")
@@ -113,7 +113,6 @@ class Message(BaseModel):
             raise ValueError("only an assistant message can carry tool_calls")
         if self.role in ("user", "tool") and "content" not in self.model_fields_set:
             raise ValueError(f"a {self.role} message needs content")
-        return self
 
     @property
     def size(self) -> int:

@@ -18,7 +18,14 @@ from oncue.storage.reindexing import reindex
 
 SCHEMA = "0005"
 _WAIT_SECONDS = 30
-_PRAGMAS = "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "temp_store=MEMORY"
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "secure_delete=ON",
+    "temp_store=MEMORY",  # or a statement of many rows would copy their pages to a temporary file
+    "wal_autocheckpoint=8000",  # pages. A busy server writes the same ones again and again
+)
 
 
 class Overtaken(Conflict):

@@ -20,6 +20,7 @@ import uvloop
 from servers import KEY, free_port, listening
 
 AT_ONCE = 32
+ROUNDS = 6  # the servers take turns, so that a drift in the machine's speed reaches both
 
 
 def suggestion(text):
@@ -126,7 +127,7 @@ def bodies_of(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/abcd"))
-    parser.add_argument("--seconds", type=float, default=5, help="of each of three rounds")
+    parser.add_argument("--seconds", type=float, default=5, help="of each round")
     options = parser.parse_args()
     conversations, ports, times = (
         bodies_of(options.data / "valid.jsonl"),
@@ -136,11 +137,11 @@ def main():
     with TemporaryDirectory() as folder:
         ours, theirs = (listening([sys.executable, __file__, name, folder, port], port) for name, port in ports.items())
         with ours, theirs:
-            for seconds in (1, *[options.seconds] * 3):  # the first warms them up
+            for seconds in (1, *[options.seconds] * ROUNDS):  # the first warms them up
                 for name, port in ports.items():
                     found = uvloop.run(load(port, conversations, seconds))
                     times[name] = times[name] + found if name in times else []
-    rates = {name: len(found) / 3 / options.seconds for name, found in times.items()}
+    rates = {name: len(found) / ROUNDS / options.seconds for name, found in times.items()}
     p99 = {name: 1000 * statistics.quantiles(found, n=100)[98] for name, found in times.items()}
     figures = {"speedup": rates["ours"] / rates["theirs"], "p99_ratio": p99["ours"] / p99["theirs"]}
     figures |= {

@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from pydantic import ValidationError
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -28,21 +28,21 @@ class Express:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or not (path := _PATH.fullmatch(scope["path"])):
             return await self._app(scope, receive, send)
-        headers, turn = dict(scope["headers"]), None
+        headers, request, turn = dict(scope["headers"]), Request(scope, receive), None
         key = headers.get(b"idempotency-key", b"").decode("latin-1")
         if headers.get(b"content-type") != b"application/json" or b"transfer-encoding" in headers or len(key) > 255:
             return await self._app(scope, receive, send)
-        unread = [await receive()]
-        while unread[-1].get("more_body"):
-            unread.append(await receive())
-        if unread[-1]["type"] == "http.disconnect":
+        try:
+            body = await request.body()
+        except ClientDisconnect:
             return None
         with suppress(ValidationError):
-            turn = Turn.model_validate_json(b"".join([part.get("body", b"") for part in unread]))
+            turn = Turn.model_validate_json(body)
         if turn is None:
+            unread: list[Message] = [{"type": "http.request", "body": body}]
 
             async def again() -> Message:
-                return unread.pop(0) if unread else await receive()
+                return unread.pop() if unread else await receive()
 
             return await self._app(scope, again, send)
         scope["route"] = _ROUTE
@@ -50,5 +50,5 @@ class Express:
             state = await self._conversations.post(scope["user"], path[1], turn, key)
             answer = Response(state.model_dump_json(), media_type="application/json")
         except OncueError as error:
-            answer = await translate(Request(scope), error)
+            answer = await translate(request, error)
         await answer(scope, receive, send)

@@ -22,14 +22,14 @@ class State(BaseModel):
     outcome: float | None
 
     @classmethod
-    def of(cls, graph: Graph, *, shadow: bool, **more: Any) -> Self:
-        more = more or {"actions": recent_actions(graph)}
+    def of(cls, graph: Graph, actions: list[Action], *, shadow: bool, **more: Any) -> Self:
         return cls(
             id=graph.id,
             policy=graph.policy,
             no_decision=graph.no_decision,
             outcome=graph.outcome,
             shadow=shadow,
+            actions=actions,
             **more,
         )
 

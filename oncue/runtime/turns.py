@@ -16,7 +16,7 @@ from oncue.runtime.dispatch import Dispatcher
 from oncue.runtime.idling import IdleTimers
 from oncue.runtime.journal import Journal
 from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
-from oncue.runtime.state import FullState, State
+from oncue.runtime.state import FullState, State, recent_actions
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Receipt
 
@@ -158,7 +158,7 @@ class Conversations:
         messages = [message.model_dump(exclude_unset=True) for message in graph.messages]
         context = dict(graph.context) if caller.trusted else None
         actions = [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]
-        return FullState.of(graph, shadow=self.decider.shadow, actions=actions, context=context, messages=messages)
+        return FullState.of(graph, actions, shadow=self.decider.shadow, context=context, messages=messages)
 
     async def change(self, conversation: str, edit: Edit) -> Graph:
         """If the change queued calls, give them a moment, so that a quick result is in the answer."""
@@ -173,7 +173,8 @@ class Conversations:
         await self.dispatcher.close()
 
     async def _change(self, conversation: str, edit: Edit) -> State:
-        return State.of(await self.change(conversation, edit), shadow=self.decider.shadow)
+        graph = await self.change(conversation, edit)
+        return State.of(graph, recent_actions(graph), shadow=self.decider.shadow)
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
         stored = await self.ledger.journal.digest(conversation, receipt.key)

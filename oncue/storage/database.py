@@ -150,6 +150,7 @@ def _key(name: str) -> int:
 def _sqlite(path: Path) -> Engine:
     if not path.exists():  # never otherwise: closing any handle on the file would drop this process's locks on it
         path.touch(mode=0o600)
+    # `bulk` has a statement for each number of rows.
     options = {"timeout": _WAIT_SECONDS, "isolation_level": None, "cached_statements": 512}
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=options, max_overflow=-1)
 

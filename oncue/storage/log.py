@@ -33,6 +33,7 @@ _TIP = select(_ROW.tip).where(_ROW.id == bindparam("id"))
 _DIGEST = select(receipts.c.digest).where(
     receipts.c.conversation == bindparam("id"), receipts.c.key == bindparam("key")
 )
+# Both databases name the columns of VALUES by their place. These are: id, the tip seen, the new tip, time, policy.
 _ADVANCE = """
 UPDATE conversations SET tip = column3, updated_at = column4, policy = coalesce(policy, column5)
 FROM ({}) AS news WHERE id = column1 AND tip = coalesce(CAST(column2 AS BIGINT), tip)"""

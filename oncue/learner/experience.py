@@ -28,6 +28,7 @@ Members = dict[Split, dict[str, int]]
 _MOST: dict[Split, int] = {"train": 30_000, "calibration": 300, "gate": 300}  # the latest; all are held in memory
 _OVER = timedelta(hours=1)
 _MOST_LIVE = 100_000  # that are even looked at
+_LEAST_WHOLE = 0.1  # of a split
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Logged:
     owner: str | None
     outcome: float | None
     by_people: bool
-    prompted: bool
 
     def called(self, *origins: str) -> set[str]:
         return {fact.tool for fact in self.facts if isinstance(fact, Call) and fact.origin in origins}
@@ -59,7 +59,11 @@ class Experience:
         live.sort(key=lambda one: one.entry.created_at)
         # A client that never reports calls made by hand says nothing by its silence.
         self._reporters = {one.owner for one in live if one.called("by_hand")}
-        self._nothing_imported = len(live) == sum(map(len, self.logged.values()))
+        self._partial = {
+            split
+            for split, found in self.logged.items()
+            if sum(map(self._is_whole, found.values())) < _LEAST_WHOLE * len(found)
+        }
         self._automatic = {tool for one in live for tool in one.called("automatic")}
         heard = [one for one in live if "reactions" in self._settings.live.signals]
         self.unwanted = unwanted_tools([(one.entry.customer or one.entry.id, one.suggestions) for one in heard])
@@ -74,7 +78,7 @@ class Experience:
 
     def cases(self, split: Split, fresh: Collection[str] | None = None) -> list[Case]:
         found = self.logged[split]
-        return [self._case(found[id], fresh is None or id in fresh, split == "gate") for id in sorted(found)]
+        return [self._case(found[id], fresh is None or id in fresh, split) for id in sorted(found)]
 
     def summary(self, fresh: Collection[str]) -> dict[str, Any]:
         train, cases = self.logged["train"].values(), self.cases("train")
@@ -94,11 +98,15 @@ class Experience:
     def _trains(self, one: Logged) -> bool:
         return one.entry.id in self.logged["train"]
 
-    def _case(self, one: Logged, fresh: bool, judges: bool) -> Case:
+    def _is_whole(self, one: Logged) -> bool:
+        """Whether it holds every call that was made."""
+        return one.entry.imported or (one.owner in self._reporters and "by_hand" in self._settings.live.signals)
+
+    def _case(self, one: Logged, fresh: bool, split: Split) -> Case:
         """A muted tool counts against an adapter at the gate. In training it is only left out: to teach "wait" for
         all of its older calls would harm the tools that resemble it, and leave exploration nothing to try.
         """
-        earned = self.advantages.get(one.entry.id, {})
+        earned, judges = self.advantages.get(one.entry.id, {}), split == "gate"
         verdicts = [
             Verdict(s.step, s.tool, earned[s.number], importance(s))
             for s in one.suggestions
@@ -108,7 +116,7 @@ class Experience:
         reviewed = one.labels is not None and one.labels.source == "person"
         mixed = undone & one.met(*ACCEPTED, "missed", "automatic")  # it was undone, and then done rightly
         undone -= mixed
-        unjudged = frozenset() if one.entry.imported or reviewed else (self._unjudged(one) | mixed) - undone
+        unjudged = frozenset() if one.entry.imported or reviewed else (self._unjudged(one, split) | mixed) - undone
         unwanted = undone | self.unwanted if judges else undone
         unjudged = unjudged - unwanted if judges else unjudged | self.unwanted
         # A rejection answers another policy's mistake, and would give the answer away. Labels count turns with it.
@@ -116,18 +124,18 @@ class Experience:
         weight, served = self._weights.get(one.entry.id, 1), not one.entry.imported
         return Case(facts, one.labels, unjudged, unwanted, verdicts, weight, fresh, one.by_people, served)
 
-    def _unjudged(self, one: Logged) -> frozenset[str]:
+    def _unjudged(self, one: Logged, split: Split) -> frozenset[str]:
         signals = self._settings.live.signals
         # No person is known to have chosen an automatic call, or one that a chat client merely says was made.
         doubtful = one.called("automatic", "unverified")
         doubtful |= self._automatic - one.called("by_hand", "approved")  # or it would learn only where not to call them
         doubtful |= set() if "by_hand" in signals else one.called("by_hand")
         doubtful |= set() if "reactions" in signals else one.called("approved")
-        if one.owner in self._reporters and "by_hand" in signals:
+        if self._is_whole(one):
             return frozenset(doubtful)
         refused = {s.tool for s in one.suggestions if s.fate == "rejected" and s.cause in (None, "wrong_tool")}
         judged = one.called("approved") | refused if "reactions" in signals else set()
-        if one.prompted and self._nothing_imported:  # only the prompted policy's silence can teach it when to wait
+        if split in self._partial:  # little but the serving policy's silence can tell when to wait
             judged |= self._tools - {s.tool for s in one.suggestions} - one.called("by_hand", "approved")
         return self._tools - (judged - doubtful)
 
@@ -163,7 +171,6 @@ def _read(
             graph.owner,
             graph.outcome,
             by_people=not any(event.kind == "replied" for event in log),
-            prompted=any(event.kind == "decided" and event.policy.startswith("prompted:") for event in log),
         )
         told = one.called("by_hand") or one.met(*ACCEPTED, *REFUSED) or any(s.signal for s in one.suggestions)
         told = told or (one.outcome is not None and one.called("automatic"))

@@ -33,7 +33,8 @@ class Head(nn.Module):
         relative = logits - logits.mean(-1, keepdim=True)
         self.centre, self.spread = relative.mean(0), relative.std(0, correction=0).clamp(min=0.05)
         counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1) + 0.5
-        self.bias[1:] = (counts[:, : Timing.WAIT] / counts[:, Timing.WAIT :]).log().flatten()
+        waits = counts[:, Timing.WAIT :].clamp(min=100)  # so that a tool that is never judged starts as a rare one
+        self.bias[1:] = (counts[:, : Timing.WAIT] / waits).log().flatten()
         self.tool_bias[:] = (upcoming[upcoming >= 0].bincount(minlength=len(self.tool_bias)) + 0.5).log()
 
     @torch.no_grad()

@@ -4,15 +4,19 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
-from oncue.agent.timing import Timing
+from oncue.agent.timing import Calibration, Timing
+from oncue.core.events import Posted
 from oncue.core.trail import Suggestion
 from oncue.learner import experience, gate
 from oncue.learner.examples import Lesson
+from oncue.learner.head import Head
 from oncue.learner.influence import effective_size, unwanted_tools, weights
 from oncue.learner.live_credit import Earned, advantages, importance
 from oncue.learner.pages import UNKNOWN
 from oncue.runtime.credit import Credited, Signal
+from oncue.storage.log import Addition
 from tests.crm import ask
 from tests.desk import PATH
 from tests.processes import oncue
@@ -31,6 +35,10 @@ def fates(project, conversation="c"):
         for line in lines
         for one in line["suggestions"]
     ]
+
+
+def imported(project):
+    project.log.append(Addition("past", 0, [Posted(message=user("hello"))], imported=True))
 
 
 def test_the_credit_log_says_who_saw_what_and_what_followed(start, crm, tmp_path):
@@ -85,6 +93,7 @@ def test_too_early_may_come_back_and_any_other_rejection_may_not(start):
 
 
 def test_silence_is_a_label_only_where_calls_by_hand_are_reported(project, engine, client, post, renderer):
+    imported(project)
     engine.believe("find_customer", name="Ada Stone")
     (card,) = post(user("I'm Ada Stone, or Marsh"))["actions"]
     client.post(
@@ -98,6 +107,30 @@ def test_silence_is_a_label_only_where_calls_by_hand_are_reported(project, engin
     assert first_step() == ([Timing.NOW, UNKNOWN, UNKNOWN, UNKNOWN], [{"name": "Marsh"}])
     client.post("/v1/conversations/d/messages", json={"messages": [user("boss"), call("call_manager"), result()]})
     assert first_step()[0] == [Timing.NOW, Timing.WAIT, Timing.WAIT, Timing.WAIT]
+
+
+@pytest.mark.parametrize("split", ["train", "calibration", "gate"])
+def test_where_few_logs_hold_every_call_a_tool_that_was_left_alone_counts_as_unwanted(start, monkeypatch, split):
+    monkeypatch.setattr(experience, "split_of", lambda *_: split)
+    desk = start()
+    imported(project := desk.runtime.project)
+
+    def serve(numbers):
+        for path in (f"/v1/conversations/c{number}" for number in numbers):
+            (card,) = desk.post(f"{path}/messages", json={"messages": [ask("refund", order="1")]}).json()["actions"]
+            desk.post(f"{path}/actions/{card['id']}/approve", json={"revision": 1}).raise_for_status()
+        desk.post("/v1/conversations/c0/messages", json={"messages": [ask("verify", name="nobody saw this")]})
+        return [case.unjudged for case in experience.Experience(project).cases(split) if case.served][:2]
+
+    assert serve(range(9)) == [project.catalog.keys() - {"refund"}] * 2
+    assert serve([9]) == [{"verify"}, set()]
+
+
+def test_a_tool_that_is_never_judged_starts_as_a_rare_one():
+    head, timings = Head(4, 2), torch.tensor([[Timing.WAIT, UNKNOWN]] * 300 + [[Timing.NOW, UNKNOWN]] * 100)
+    head.start_from(logits := torch.eye(4), timings, torch.tensor([0]))
+    judged, never = Calibration().chances(head.readout()(logits[0].numpy()))
+    assert judged[0] == pytest.approx(0.25, abs=0.01) and never.sum() < 0.02
 
 
 def test_exploration_is_logged_and_never_runs_a_call(project, engine, client, runtime):

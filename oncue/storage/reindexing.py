@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from oncue.core.events import EVENT, Event
 from oncue.core.graph import fold
 from oncue.core.trail import Suggestion
+from oncue.storage import bulk
 from oncue.storage.tables import conversations, events, suggestions
 
 CHANGING = ("status", "fate", "lead", "seconds", "expires_at", "body")
@@ -33,5 +34,4 @@ def reindex(connection: Connection) -> None:
         graph = fold(id, log := [EVENT.validate_json(row.body) for row in group])
         found = {"owner": graph.owner, "policy": first_policy(log)}
         connection.execute(update(conversations).where(conversations.c.id == id).values(found))
-        if trail := graph.trail.suggestions:
-            connection.execute(insert(suggestions), [suggestion_row(id, one, at) for one in trail])
+        bulk.insert(connection, suggestions, [suggestion_row(id, one, at) for one in graph.trail.suggestions])

@@ -3,11 +3,13 @@ from datetime import datetime
 import pytest
 from sqlalchemy import select
 
-from oncue.core.events import Approved, Finished, Scored, Withheld
+from oncue.core.events import Approved, Decided, Finished, Proposed, Rejected, Scored, Withheld
+from oncue.core.graph import fold
 from oncue.storage import bulk
 from oncue.storage.database import Overtaken
 from oncue.storage.log import Addition
-from oncue.storage.tables import conversations
+from oncue.storage.reindexing import reindex
+from oncue.storage.tables import conversations, suggestions
 
 NAMES = [f"{number} {{}} %s ? ');" for number in range(150)]  # several statements' worth, and none of it is SQL
 
@@ -29,6 +31,17 @@ def test_one_stale_row_in_a_late_statement_undoes_the_earlier_ones(stored):
     with pytest.raises(Overtaken):
         stored.log.append(*(Addition(name, 1, [Scored(score=1)], seen=seen[name]) for name in NAMES))
     assert [stored.log.tip(name) for name in NAMES] == [one.tip for one in firsts]
+
+
+def test_rebuilt_suggestions_are_those_that_were_written(stored):
+    log = [Proposed(action=action, tool=action, ready=True, arguments={}, sources={}) for action in "ab"]
+    log += [Decided(policy="v"), Rejected(action="a", by="ann")]
+    stored.log.append(*(Addition(name, 0, log, suggestions=fold(name, log).trail.suggestions) for name in NAMES[:3]))
+    query = select(suggestions).order_by(suggestions.c.conversation, suggestions.c.number)
+    with stored.database.writing() as connection:
+        written = connection.execute(query).all()
+        reindex(connection)
+        assert len(written) == 6 and connection.execute(query).all() == written
 
 
 @pytest.mark.parametrize("microsecond", [0, 120])

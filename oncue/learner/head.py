@@ -28,13 +28,12 @@ class Head(nn.Module):
         self.register_buffer("spread", torch.ones(labels))
 
     @torch.no_grad()
-    def start_from(self, logits: Tensor, timings: Tensor, upcoming: Tensor) -> None:
+    def start_from(self, logits: Tensor, timings: Tensor, withdraws: Tensor, upcoming: Tensor) -> None:
         """`logits` are the base model's at some probes. The others are samples of targets: see `Probe`."""
         relative = logits - logits.mean(-1, keepdim=True)
         self.centre, self.spread = relative.mean(0), relative.std(0, correction=0).clamp(min=0.05)
-        counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1) + 0.5
-        waits = counts[:, Timing.WAIT :].clamp(min=100)  # so that a tool that is never judged starts as a rare one
-        self.bias[1:] = (counts[:, : Timing.WAIT] / waits).log().flatten()
+        self.bias[0] = (((withdraws == 1).sum() + 0.5) / ((withdraws == 0).sum() + 5)).log()
+        self.bias[1:] = base_rates(timings)
         self.tool_bias[:] = (upcoming[upcoming >= 0].bincount(minlength=len(self.tool_bias)) + 0.5).log()
 
     @torch.no_grad()
@@ -69,3 +68,10 @@ class Head(nn.Module):
 
     def _standardised(self, logits: Tensor) -> Tensor:
         return (logits - logits.mean(-1, keepdim=True) - self.centre) / self.spread
+
+
+def base_rates(timings: Tensor) -> Tensor:
+    """From steps x tools to the log-odds against waiting of each tool's other timings."""
+    counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1) + 0.5
+    waits = counts[:, Timing.WAIT :].clamp(min=100)  # so that a tool that is never judged starts as a rare one
+    return (counts[:, : Timing.WAIT] / waits).log().flatten()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, gelu, normalize, pad
 from torch.nn.utils.rnn import pad_sequence
 
-from oncue.agent.timing import Timing
+from oncue.learner.head import base_rates
 from oncue.learner.warm_start import timing_loss
 
 _WIDTH, _HEADS = 192, 4
@@ -43,9 +43,7 @@ class PhraseNetwork(nn.Module):
         self.foresight = nn.Parameter(0.035 * torch.randn(2 * _WIDTH, meanings))
         shapes = (timings.shape[1], 3), (timings.shape[1], 1), (1, 3)
         self.terms = nn.ParameterList(0.035 * torch.randn(*shape, 2 * _WIDTH) for shape in shapes)
-        counts = torch.stack([(timings == timing).sum(0) for timing in Timing], -1)
-        # A tool that was never judged starts as a rare one.
-        self.bias = nn.Parameter(((counts[:, : Timing.WAIT] + 0.5) / (counts[:, Timing.WAIT :] + 100)).log().flatten())
+        self.bias = nn.Parameter(base_rates(timings))
 
     def learn(self, stretches: Sequence[Stretch], share: float) -> None:
         """Add that share of the summed loss's gradient, and of the same once the notes are nudged the worst way.

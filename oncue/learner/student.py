@@ -111,8 +111,8 @@ class Student:
         sample = [page for number in numbers for page in curriculum.teach(number, rng).examples]
         network, probes = self.network, [probe for example in sample for probe in example.probes]
         logits = [label_logits(network, self.labels, [e], hidden_states(network, [e])) for e in sample[:12]]
-        timings, upcoming = network.tensor([p.timings for p in probes]), network.tensor([p.upcoming for p in probes])
-        self.head.start_from(torch.cat(logits), timings, upcoming)
+        targets = zip(*((probe.timings, probe.withdraw, probe.upcoming) for probe in probes), strict=True)
+        self.head.start_from(torch.cat(logits), *map(network.tensor, targets))
 
 
 def hidden_states(network: Network, examples: Sequence[Example]) -> Sequence[Tensor]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from oncue.agent.timing import Calibration, Timing
+from oncue.agent.timing import Calibration, Timing, withdrawal
 from oncue.core.events import Posted
 from oncue.core.trail import Suggestion
 from oncue.learner import experience, gate
@@ -126,11 +126,14 @@ def test_where_few_logs_hold_every_call_a_tool_that_was_left_alone_counts_as_unw
     assert serve([9]) == [{"verify"}, set()]
 
 
-def test_a_tool_that_is_never_judged_starts_as_a_rare_one():
+def test_scores_start_at_their_base_rates_and_a_tool_that_is_never_judged_as_a_rare_one():
     head, timings = Head(4, 2), torch.tensor([[Timing.WAIT, UNKNOWN]] * 300 + [[Timing.NOW, UNKNOWN]] * 100)
-    head.start_from(logits := torch.eye(4), timings, torch.tensor([0]))
+    head.start_from(
+        logits := torch.eye(4), timings, torch.tensor([1] * 10 + [0] * 100 + [UNKNOWN] * 290), torch.tensor([0])
+    )
     judged, never = Calibration().chances(head.readout()(logits[0].numpy()))
     assert judged[0] == pytest.approx(0.25, abs=0.01) and never.sum() < 0.02
+    assert withdrawal(head.readout()(logits[0].numpy())) == pytest.approx(1 / 11, abs=0.005)
 
 
 def test_exploration_is_logged_and_never_runs_a_call(project, engine, client, runtime):

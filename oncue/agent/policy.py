@@ -46,7 +46,7 @@ class Policy:
         self._deciding = 0
 
     def knows(self, tool: str) -> bool:
-        return tool in self._renderer.slots
+        return tool in self._renderer.slots and tool not in self.calibration.untaught
 
     def unseen(self, catalog: Catalog) -> list[str]:
         """Tools that were added to the catalog, or changed, after training."""
@@ -105,7 +105,7 @@ class Policy:
 
         # Standing arguments are checked in the pass that decides: most have not changed, and one pass confirms that.
         news = graph.undecided or isinstance(graph.facts[-1], Result)
-        checked = [tool for tool in graph.open if news and tool in tools and self.knows(tool)]
+        checked = [tool for tool in graph.open if news and tool in tools and tool in self._renderer.slots]
         reading, filled = await self._read(graph, prompt, checked)
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:

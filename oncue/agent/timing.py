@@ -42,6 +42,7 @@ class Calibration(BaseModel):
     forget_pending: float = 0.15
     one_at_a_time: bool = False  # only the likeliest tool can be ready
     muted: list[str] = []  # tools that people have taken to rejecting
+    untaught: list[str] = []  # tools that ran unasked, and that people seldom called: a prompted policy keeps them
 
     def chances(self, scores: Floats, second: Floats | float = 0) -> Floats:
         """From the readout's scores at each step, and the second opinion, to steps x tools x (now, soon, coming)."""

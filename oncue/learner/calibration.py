@@ -1,6 +1,6 @@
 """Fitting probabilities and thresholds on conversations that training did not see."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ from oncue.agent.phrases import Phrases
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Timing, margins
-from oncue.core.facts import HORIZON, Call
+from oncue.core.facts import HORIZON
 from oncue.core.referee import Score, Use, same_tool, score, total
-from oncue.learner.cases import Case
+from oncue.learner.cases import Case, references
 from oncue.learner.examples import Lesson
 from oncue.learner.pages import UNKNOWN, Example
 from oncue.learner.phrase_training import opinions
@@ -53,7 +53,7 @@ def with_second(phrases: Phrases | None, observed: Sequence[Observed]) -> list[O
 
 
 def can_calibrate(cases: Sequence[Case]) -> bool:
-    return _calls(cases).total() >= _FEWEST_CALLS
+    return references(cases).total() >= _FEWEST_CALLS
 
 
 def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1, lead: float = 0) -> Calibration:
@@ -62,7 +62,7 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float 
     The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So a third
     of the recall that was gained is given back. The rest is a margin for the noise of a small split.
     """
-    calls, fitted = _calls([one.case for one in observed]), _fit_probabilities(observed)
+    calls, fitted = references([one.case for one in observed]), _fit_probabilities(observed)
 
     def sweep(weight: float) -> list[dict[str, Score]]:
         options = (fitted.model_copy(update={"soon_weight": weight, "ready": ready}) for ready in _THRESHOLDS)
@@ -97,10 +97,6 @@ def recall_of(calibration: Calibration, tools: Sequence[str], observed: Sequence
 
 def lead_of(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> float:
     return total(_estimate(calibration, tools, observed)).mean_lead
-
-
-def _calls(cases: Sequence[Case]) -> Counter[str]:
-    return Counter(f.tool for case in cases for f in case.facts if isinstance(f, Call) and case.is_reference(f.tool))
 
 
 def _recall(scores: dict[str, Score]) -> float:

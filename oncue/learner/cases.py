@@ -1,11 +1,12 @@
 """One conversation as the learner sees it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from oncue.agent.labels import Labels
-from oncue.core.facts import Fact
+from oncue.core.facts import Call, Fact
 from oncue.core.referee import Score
 
 
@@ -40,3 +41,8 @@ class Case:
             for tool, score in scores.items()
             if tool not in self.unjudged
         }
+
+
+def references(cases: Sequence[Case]) -> Counter[str]:
+    """How many calls of each tool there are to learn from, or to judge by."""
+    return Counter(f.tool for case in cases for f in case.facts if isinstance(f, Call) and case.is_reference(f.tool))

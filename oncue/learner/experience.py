@@ -64,7 +64,7 @@ class Experience:
             for split, found in self.logged.items()
             if sum(map(self._is_whole, found.values())) < _LEAST_WHOLE * len(found)
         }
-        self._automatic = {tool for one in live for tool in one.called("automatic")}
+        self.automatic = {tool for one in live for tool in one.called("automatic")}
         heard = [one for one in live if "reactions" in self._settings.live.signals]
         self.unwanted = unwanted_tools([(one.entry.customer or one.entry.id, one.suggestions) for one in heard])
         people = {one.entry.id: (one.entry.customer, one.suggestions) for one in live}
@@ -128,7 +128,7 @@ class Experience:
         signals = self._settings.live.signals
         # No person is known to have chosen an automatic call, or one that a chat client merely says was made.
         doubtful = one.called("automatic", "unverified")
-        doubtful |= self._automatic - one.called("by_hand", "approved")  # or it would learn only where not to call them
+        doubtful |= self.automatic - one.called("by_hand", "approved")  # or it would learn only where not to call them
         doubtful |= set() if "by_hand" in signals else one.called("by_hand")
         doubtful |= set() if "reactions" in signals else one.called("approved")
         if self._is_whole(one):

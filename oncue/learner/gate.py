@@ -15,9 +15,10 @@ from oncue.core.errors import Damaged, NotFound, Unavailable
 from oncue.core.referee import Score, same_arguments, same_tool, score
 from oncue.learner.bootstrap import resamples
 from oncue.learner.cases import Case
-from oncue.learner.replay import as_log, replay
+from oncue.learner.replay import Trace, as_log, replay
 from oncue.learner.simulation import rollouts
 from oncue.learner.trainer import Report
+from oncue.learner.unasked import dropped
 from oncue.storage.project import Project
 
 Counts = NDArray[np.float64]
@@ -49,8 +50,15 @@ def on_logs(
     form: str | None = None,
 ) -> Judgement:
     """`form` is that of the prompted policy, if it has been serving."""
-    count = partial(_count, project, cases, report)
-    found = compare(list(project.catalog), new := count(candidate), _if_able(project, count, incumbent))
+    tools, play = list(project.catalog), partial(_replay, project, cases, report)
+    new = _count(tools, cases, traces := play(candidate))
+    found = compare(tools, new, _if_able(project, lambda version: _count(tools, cases, play(version)), incumbent))
+    if lost := dropped(_run_unasked_by(project, candidate), cases, traces):
+        reason = (
+            f"it would all but stop calling {', '.join(lost)}, which runs unasked and so is not taught. "
+            "Import conversations with such calls, or use `mode: suggest` until people have approved some"
+        )
+        return Judgement(False, reason, found.figures | {"dropped": lost}, clearly_worse=True)
     if not (found.passed and form):
         return found
     rows = [row for row, case in enumerate(cases) if case.served]
@@ -66,7 +74,8 @@ def beside_prompted(
         return alone
     if not calls:
         return Judgement(False, _NO_CALLS, alone.figures)
-    tools, old = list(project.catalog), _count(project, served, report, f"prompted:{form}")
+    tools = list(project.catalog)
+    old = _count(tools, served, _replay(project, served, report, f"prompted:{form}"))
     gains = _gains(*_resampled(new, old))
     best_case = float(np.percentile(gains, 100 - _BOUND))
     return Judgement(
@@ -78,9 +87,18 @@ def beside_prompted(
     )
 
 
-def _count(project: Project, cases: Sequence[Case], report: Report, policy: str) -> Counts:
-    tools, logs = list(project.catalog), [as_log(case.facts) for case in cases]
-    traces = replay(project, policy, logs, lambda done: report(f"Judging {policy}", done / len(logs), ""))
+def _run_unasked_by(project: Project, version: str) -> set[str]:
+    settings, calibration = project.settings, Manifest.load(project.adapters.folder(version)).calibration
+    automatic = {tool for tool, rule in settings.rules.items() if rule.mode == "auto"}
+    return automatic.difference(calibration.untaught if settings.prompted else ())
+
+
+def _replay(project: Project, cases: Sequence[Case], report: Report, policy: str) -> list[Trace]:
+    logs = [as_log(case.facts) for case in cases]
+    return replay(project, policy, logs, lambda done: report(f"Judging {policy}", done / len(logs), ""))
+
+
+def _count(tools: Sequence[str], cases: Sequence[Case], traces: Sequence[Trace]) -> Counts:
     found = [
         [[astuple(wanted.get(tool, Score()))[:3] for tool in tools] for wanted in map(case.as_wanted, scores)]
         for case, trace in zip(cases, traces, strict=True)

@@ -83,7 +83,8 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
         job.version = rollout.canary
         return "in canary", "it is still on trial, so nothing new was trained"
     plan, experience = _plan(project, run, from_scratch)
-    job.data = experience.summary(plan.splits["train"] if plan.fresh is None else plan.fresh) | {"parent": plan.parent}
+    job.data = experience.summary(plan.splits["train"] if plan.fresh is None else plan.fresh)
+    job.data |= {"parent": plan.parent, "untaught": plan.untaught}
     latest = next((earlier.version for earlier in project.jobs.latest(1, trained=True)), job.incumbent)
     if (
         not from_scratch

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import NotFound, Unavailable
 from oncue.core.settings import LearnSettings, SimulationSettings
 from oncue.learner.experience import Experience, Members
+from oncue.learner.unasked import untaught
 from oncue.storage.project import Project
 from oncue.tools.catalog import catalog_hash
 
@@ -28,6 +30,7 @@ class Plan(BaseModel):
     simulation: SimulationSettings | None = None
     rewards_hash: str = ""  # of what a reward depends on beyond its name
     unwanted: list[str] = []
+    untaught: list[str] = []
     parent: str | None = None  # training goes on from this adapter, and not from the base model
     fresh: list[str] | None = None  # the conversations that the parent has not met as they are now
 
@@ -44,10 +47,13 @@ class Plan(BaseModel):
             rewards_hash=_hash(_reward_sources(project)),
             unwanted=sorted(experience.unwanted),
         )
+        in_doubt: Collection[str] = experience.automatic
         if not from_scratch and (active := project.adapters.active()) and plan._can_follow(project, active):
             earlier = cls.of(project, active)
             if plan.has_news_for(earlier):
                 plan.parent, plan.fresh = active, plan.changed_since(earlier)
+                in_doubt = earlier.untaught if earlier else []
+        plan.untaught = untaught(in_doubt, experience.cases("train")) if in_doubt else []
         return plan
 
     @classmethod
@@ -76,14 +82,15 @@ class Plan(BaseModel):
     def resumed(self, current: Self) -> Self | None:
         """The current plan on this one's conversations, if it can go on from this one's warm start."""
         stages = {"grpo", "faca", "second_opinion", "trackers"}
-        later: Any = {"splits": True, "fresh": True, "rewards_hash": True, "settings": stages}
+        data = {"splits": self.splits, "fresh": self.fresh, "untaught": self.untaught}
+        later: Any = dict.fromkeys([*data, "rewards_hash"], True) | {"settings": stages}
         same = self.model_dump(exclude=later) == current.model_dump(exclude=later)
-        return current.model_copy(update={"splits": self.splits, "fresh": self.fresh}) if same else None
+        return current.model_copy(update=data) if same else None
 
     @property
     def recipe(self) -> str:
         """Of all but the data."""
-        data: Any = dict.fromkeys(["splits", "fresh", "parent", "unwanted"], True)
+        data: Any = dict.fromkeys(["splits", "fresh", "parent", "unwanted", "untaught"], True)
         return _hash(self.model_dump(exclude=data | {"settings": {"trackers"}}))
 
     @property

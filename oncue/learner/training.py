@@ -179,7 +179,7 @@ def finish(
         base_revision=student.network.revision,
         catalog_hash=plan.catalog,
         format=renderer.format,
-        calibration=calibration.model_copy(update={"muted": plan.unwanted}),
+        calibration=calibration.model_copy(update={"muted": plan.unwanted, "untaught": plan.untaught}),
         fingerprint=fingerprint(student, renderer),
         parent=plan.parent,
         provenance=provenance,

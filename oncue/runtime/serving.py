@@ -92,7 +92,7 @@ class Serving:
         self._changing = asyncio.Lock()
 
     async def decide(self, graph: Graph, tools: Catalog, exploration: Exploration | None = None) -> Decision:
-        """The adapter decides for the tools that it was trained on, and the prompted policy for the rest.
+        """The adapter decides for the tools that it was taught, and the prompted policy for the rest.
 
         A conversation without `exploration` is open to no experiment, and so never meets the canary.
         """
@@ -102,10 +102,12 @@ class Serving:
                 raise Unavailable(self.fault or NO_POLICY)
             return await prompted.decide(graph, tools)
         on_trial = policy is self.canary
-        decision = await policy.decide(graph, tools, exploration)
+        rest = {name: tool for name, tool in tools.items() if not policy.knows(name)} if prompted else {}
+        own = {name: tool for name, tool in tools.items() if name not in rest} if rest else tools
+        decision = await policy.decide(graph, own, exploration)
         if on_trial:
             decision.record = decision.record.model_copy(update={"canary": True})
-        if prompted and (rest := {name: tool for name, tool in tools.items() if not policy.knows(name)}):
+        if prompted and rest:
             more = await prompted.decide(graph, rest)
             both = {
                 "policy": f"{policy.version}+{prompted.version}",
@@ -128,7 +130,8 @@ class Serving:
             await self.pool.aclose()
 
     def check(self, project: Project) -> None:
-        if not self.policy and (version := project.adapters.active()):
+        """All servers load a first adapter at once, so one with a prompted policy stays ready meanwhile."""
+        if not self.policy and (self.fault or not self.prompted) and (version := project.adapters.active()):
             raise Unavailable(self.fault or f"The adapter {version} is not loaded yet.")
 
     async def promote(self, project: Project, version: str, reason: str) -> None:

@@ -1,9 +1,13 @@
 """The prompted policy against a scripted OpenAI-compatible server."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 
+from oncue.core.errors import Damaged
+from oncue.runtime import serving
 from tests.crm import ask, eventually, running_crm
 from tests.desk import PATH
 from tests.shop import agent, user
@@ -90,3 +94,18 @@ def test_the_idle_timer_lets_the_policy_act_once(prompted, model):
     model.says(("verify", {}))
     eventually(lambda: desk.statuses() == ["ready"])
     assert "gone quiet" in model.bodies()[-1]["messages"][1]["content"] and len(model.received) == 2
+
+
+def test_a_server_stays_ready_while_its_first_adapter_loads(start, model, monkeypatch):
+    desk, loading = start(policy=lambda: None, prompted={"base_url": model.url, "model": "m"}), threading.Event()
+
+    async def load(*_):
+        await asyncio.to_thread(loading.wait, 30)
+        raise Damaged("It is cut short.")
+
+    monkeypatch.setattr(serving, "load_policy", load)
+    (desk.runtime.project.adapters.root / "v1").mkdir()
+    desk.runtime.project.adapters.promote("v1")
+    assert desk.get("/readyz").status_code == 200
+    loading.set()
+    eventually(lambda: "cut short" in desk.get("/readyz").text)

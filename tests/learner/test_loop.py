@@ -16,6 +16,7 @@ from benchmarks.stand_in import operate
 from oncue.agent.timing import Calibration
 from oncue.client import Client
 from oncue.core.errors import Conflict
+from oncue.core.settings import Rule
 from oncue.learner import gate, job
 from oncue.learner.evaluation import refereed
 from oncue.learner.experience import Experience
@@ -293,3 +294,33 @@ def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_roll
         desk.post("/v1/conversations/c/messages", json={"messages": [shop.user("hi")]}).json()["policy"]
         == "prompted:direct:m"
     )
+
+
+def test_a_tool_that_only_ever_ran_unasked_is_not_lost_to_a_new_adapter(prompted):
+    desk, project = prompted, prompted.runtime.project
+    desk.runtime.toolbox._rules["call_manager"] = project.settings.rules["call_manager"] = Rule(mode="auto")
+
+    def serve(number):
+        path, messages = f"/v1/conversations/m{number}", conversation(number)["messages"]
+        (card,) = desk.post(f"{path}/messages", json={"messages": messages[:1]}).json()["actions"]
+        if card["tool"] != "call_manager":
+            desk.post(f"{path}/actions/{card['id']}/approve", json={"revision": 1}).raise_for_status()
+        desk.post(f"{path}/messages", json={"messages": [shop.result() | {"tool_call_id": card["id"]}, *messages[3:]]})
+        desk.post(f"{path}/outcome", json={"score": 1}).raise_for_status()
+
+    for number in range(90):
+        serve(number)
+    ended = job.learn(project, quietly)
+    assert (ended.status, ended.data["untaught"]) == ("promoted", ["call_manager"])
+    eventually(lambda: desk.get("/readyz").json()["policy"] == ended.version)
+    assert desk.say(shop.user("Get me a manager"))["tool"] == "call_manager"
+
+    project.settings.prompted, cases = None, Experience(project).cases("train")
+    found = gate.on_logs(project, cases, ended.version, None, quietly)
+    assert not found.passed and "stop calling call_manager" in found.reason
+    keen = publish_variant(
+        project, project.adapters.folder(ended.version), calibration=Calibration(shifts=(0, 0, 50), withdraw=2)
+    )
+    assert "dropped" not in gate.on_logs(project, cases, keen, None, quietly).figures
+    project.settings.rules["call_manager"] = Rule()
+    assert gate.on_logs(project, cases, ended.version, None, quietly).passed

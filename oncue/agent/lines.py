@@ -1,5 +1,6 @@
 """Tools and facts as JSON values, for a chat model or a reviewer."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from oncue.tools.catalog import Catalog
 
 _FACTS = 200
 _FACT_CHARACTERS = 4000
+_PART_OF_A_VALUE = re.compile(r"[A-Za-z\d@_.+'%\\-]{0,100}[\d\s().,/+-]{0,30}")  # read backwards from a cut
 
 
 def tool_lines(tools: Catalog) -> list[dict[str, Any]]:
@@ -23,10 +25,21 @@ def transcript(facts: Sequence[Fact]) -> list[dict[str, Any]]:
 def fact_line(fact: Fact) -> dict[str, Any]:
     match fact:
         case Speech():
-            return {"from": fact.role, "text": fact.text[:_FACT_CHARACTERS]}
+            return {"from": fact.role, "text": opening(fact.text, _FACT_CHARACTERS)}
         case Call():
             return {"call": fact.tool, "arguments": fact.arguments}
         case Result():
-            return {"error" if fact.failed else "result": fact.text[:_FACT_CHARACTERS]}
+            return {"error" if fact.failed else "result": opening(fact.text, _FACT_CHARACTERS)}
         case Rejection():
             return {"rejected": fact.tool}
+
+
+def opening(text: str, limit: int) -> str:
+    """It is never cut within an address or a number, of which a part would get no stand-in."""
+    if len(text) <= limit:
+        return text
+    return text[:limit].removesuffix(_PART_OF_A_VALUE.findall(text[:limit][:-131:-1])[0][::-1])
+
+
+def ending(text: str, limit: int) -> str:
+    return opening(text[::-1], limit)[::-1]

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pydantic import BaseModel, Field
 
+from oncue.agent.lines import ending, opening
 from oncue.agent.reactions import NO_REACTION, Kind, Reaction, Segment, unless_unsure
 from oncue.learner.judge import BadAnswer, Judge
 
@@ -30,7 +31,7 @@ async def ask_judge(judge: Judge, segments: Sequence[Segment]) -> list[Reaction 
     async def read(segment: Segment) -> Reaction | None:
         if not segment.answer.strip():
             return NO_REACTION
-        lines = [{"agent": segment.said[-_CHARACTERS:]}, {"user": segment.answer[:_CHARACTERS]}]
+        lines = [{"agent": ending(segment.said, _CHARACTERS)}, {"user": opening(segment.answer, _CHARACTERS)}]
         with suppress(BadAnswer):
             answer = await judge.ask(_INSTRUCTIONS, lines, _Answer)
             return unless_unsure(answer.kind, answer.confidence)

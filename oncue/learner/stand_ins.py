@@ -5,13 +5,24 @@ from typing import Any
 
 from phonenumbers import Leniency, PhoneNumberMatcher
 
-_EMAIL = re.compile(r"(?<![\w.+'-])[\w.+'-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
+_ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})|%(40)", re.IGNORECASE)  # of JSON in a result, or of a URL
+_ESCAPED_SPACE = re.compile(r"(\\[nrt])")
+_EMAIL = re.compile(r"(?<!\w)\w[\w.+'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _GAP = r"[\s.\-\u2010-\u2015]{0,3}"
-_DIGITS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
-_CARD_IN_GROUPS = re.compile(rf"(?<!\d)\d{{4}}(?:(?:{_GAP}\d{{4}}){{3}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?!\d)")
-_NATIONAL = re.compile(
-    r"(?<![\w-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?![\w-])"
-)  # with a trunk prefix, as in most of the world
+_WIDE_GAP = r"[\s.,/_\-\u2010-\u2015]{0,3}"
+_CARDS = [
+    re.compile(rf"(?<!\d){shape}(?!\d)")
+    for shape in (
+        r"\d{13,19}",
+        *(_WIDE_GAP.join(rf"\d{{{size}}}" for size in sizes) for sizes in ((4, 4, 4, "1,4"), (4, 6, "4,5"))),
+    )
+]
+_CARD_IN_ODD_GROUPS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
+_MISTYPED_CARD = re.compile(r"(\d{4}[^\d,/]+){3}\d{4}")
+# The library's matcher gives up on a number that other digits follow. These shapes do not.
+_INTERNATIONAL = re.compile(r"\+\d(?:[ ()./-]{0,2}\d){6,14}(?!\d)")
+_AMERICAN = re.compile(r"(?<!\d)(?:\+?1[ .-]?)?(?:\([2-9]\d\d\)|[2-9]\d\d)[ .-]?\d{3}[ .-]?\d{4}(?!\d)")
+_NATIONAL = re.compile(r"(?<!\d)(?<!\d[.,/-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?!\d)")  # a trunk prefix, as most have
 _DATE = re.compile(r"\d\d([./-])\d\d\1\d{4}\b")
 _STAND_IN = re.compile(r"<(?:email|phone|card) \d+>")
 
@@ -22,6 +33,7 @@ class StandIns:
     def __init__(self) -> None:
         self._names: dict[tuple[str, str], str] = {}
         self._values: dict[str, Any] = {}
+        self._phones: dict[str, list[str]] = {}  # by their last nine digits
 
     def hide(self, value: Any) -> Any:
         """In any JSON value, keys and whole numbers included."""
@@ -36,13 +48,8 @@ class StandIns:
             return hidden
         if not isinstance(value, str):
             return value
-        text = _EMAIL.sub(lambda match: self._name("email", match[0]), value) if "@" in value else value
-        for pattern in (_CARD_IN_GROUPS, _DIGITS):
-            text = pattern.sub(lambda match: self._name("card", match[0]) if _is_card(match[0]) else match[0], text)
-        for found in reversed(list(PhoneNumberMatcher(text, "US", Leniency.POSSIBLE))):
-            if sum(map(str.isdigit, found.raw_string)) >= 9 or re.fullmatch(r"\d{3}[-. ]\d{4}", found.raw_string):
-                text = text[: found.start] + self._name("phone", found.raw_string) + text[found.end :]
-        return _NATIONAL.sub(lambda match: match[0] if _DATE.match(match[0]) else self._name("phone", match[0]), text)
+        text = _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), value)
+        return "".join(map(self._hide_in, _ESCAPED_SPACE.split(text)))
 
     def restore(self, value: Any) -> Any:
         """In the model's answer."""
@@ -54,9 +61,41 @@ class StandIns:
             return value
         return self._values.get(value) or _STAND_IN.sub(lambda match: str(self._values.get(match[0], match[0])), value)
 
+    def _hide_in(self, text: str) -> str:
+        text = _EMAIL.sub(lambda match: self._name("email", match[0]), text) if "@" in text else text
+        if not re.search(r"\d{2}", text):
+            return text
+        text = _INTERNATIONAL.sub(lambda match: self._international(match[0]), text)
+        for cards in _CARDS:
+            text = cards.sub(self._card, text)
+        text = _AMERICAN.sub(lambda match: self._name("phone", match[0]), text)
+        text = _CARD_IN_ODD_GROUPS.sub(self._card, text)
+        for found in reversed(list(PhoneNumberMatcher(text, "US", Leniency.POSSIBLE))):
+            if sum(map(str.isdigit, found.raw_string)) >= 9 or re.fullmatch(r"\d{3}[-. ]\d{4}", found.raw_string):
+                text = text[: found.start] + self._name("phone", found.raw_string) + text[found.end :]
+        return _NATIONAL.sub(lambda match: match[0] if _DATE.match(match[0]) else self._name("phone", match[0]), text)
+
+    def _card(self, match: re.Match[str]) -> str:
+        return self._name("card", match[0]) if _is_card(match[0]) else match[0]
+
+    def _international(self, text: str) -> str:
+        """The groups of digits up to which it is a real number, or else all of them if they are many."""
+        ends = (group.end() for group in reversed(list(re.finditer(r"\d+", text))))
+        end = next((end for end in ends if PhoneNumberMatcher(text[:end], None).has_next()), 0)
+        end = end or len(text) * (sum(map(str.isdigit, text)) >= 9)
+        return self._name("phone", text[:end]) + text[end:] if end else text
+
+    def _as_first_written(self, digits: str) -> str:
+        """A phone number is the same with and without its country's code."""
+        alike = self._phones.setdefault(digits[-9:], [])
+        if not (same := next((one for one in alike if one.endswith(digits) or digits.endswith(one)), None)):
+            alike.append(digits)
+        return same or digits
+
     def _name(self, kind: str, text: str) -> str:
-        digits = "".join(filter(str.isdigit, text))
-        same = text.lower() if kind == "email" else digits[-9:] if kind == "phone" else digits
+        digits = "".join(filter(str.isdigit, text.replace("(0)", "")))
+        same = text.lower() if kind == "email" else digits
+        same = self._as_first_written(digits.lstrip("0")) if kind == "phone" else same
         name = self._names.setdefault((kind, same), f"<{kind} {len(self._names) + 1}>")
         self._values.setdefault(name, text)
         return name
@@ -66,4 +105,4 @@ def _is_card(text: str) -> bool:
     """By Luhn's check. Four groups of four are one even if mistyped."""
     digits = [int(digit) for digit in reversed(text) if digit.isdigit()]
     checks = sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0
-    return checks or bool(re.fullmatch(r"(\d{4}\D+){3}\d{4}", text))
+    return checks or bool(_MISTYPED_CARD.fullmatch(text))

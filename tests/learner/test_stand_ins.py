@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
+from oncue.agent.lines import ending, opening
 from oncue.learner.judge import Judge
 from oncue.learner.stand_ins import StandIns
 
@@ -17,6 +18,17 @@ from oncue.learner.stand_ins import StandIns
         ("call 555-0134", "call <phone 1>"),
         ("card 4111 1111 1111 1111 12/29, again 4111111111111111", "card <card 1> 12/29, again <card 1>"),
         ("4111  1111\xa01111 \u2013 1111", "<card 1>"),
+        ("ring 415 555 2671 12 Oak Street", "ring <phone 1> 12 Oak Street"),
+        ("+44 7911 123456 2pm, or +44 (0)7911 123456", "<phone 1> 2pm, or <phone 1>"),
+        ("415 555 2671 415 555 2672", "<phone 1> <phone 2>"),
+        ("Not 415-555-2671. Use 515-555-2671.", "Not <phone 1>. Use <phone 2>."),
+        ("mobile-07911123456, 電話は09012345678です", "mobile-<phone 1>, 電話は<phone 2>です"),
+        (r'{"a": "Phone:\n07911 123456", "b": "\u002B442079460958"}', r'{"a": "Phone:\n<phone 2>", "b": "<phone 1>"}'),
+        (r"ann@m\u00fcller.de\nada\u0040example.com", r"<email 1>\n<email 2>"),
+        ("'ada@example.com' in /?to=ada%40example.com", "'<email 1>' in /?to=<email 1>"),
+        ("3782 8224 6310 005 12/29", "<card 1> 12/29"),
+        ("4111,1111,1111,1111 or 5555/5555/5555/4444", "<card 1> or <card 2>"),
+        ("sizes 1200, 1300, 1400, 1501 from 2027-03-04 2027-03-05", None),
         ("amex 3782 822463 10005", "amex <card 1>"),
         (
             "order 70413 for $1,200.50 on 2027-03-04 or 04.03.2027",
@@ -25,7 +37,7 @@ from oncue.learner.stand_ins import StandIns
     ],
 )
 def test_each_value_has_one_stand_in(text, hidden):
-    assert StandIns().hide(text) == hidden
+    assert StandIns().hide(text) == (hidden or text)
 
 
 def test_the_judge_sees_stand_ins_and_its_answer_has_the_real_values(judge):
@@ -36,3 +48,9 @@ def test_the_judge_sees_stand_ins_and_its_answer_has_the_real_values(judge):
     lines = [{"text": "I'm\nada@example.com"}, {"arguments": {"to": "ada@example.com", "card": 4111111111111111}}]
     assert asyncio.run(Judge(judge.settings, "").ask("", lines, Answer)).email == "ada@example.com"
     assert judge.questions == [[{"text": "I'm\n<email 1>"}, {"arguments": {"to": "<email 1>", "card": "<card 2>"}}]]
+
+
+@pytest.mark.parametrize("value", ["ada.stone@example.com", "4111 1111 1111 1111", "+44 (0)20 7946 0958"])
+def test_a_long_text_is_not_cut_within_a_value(value):
+    for limit in range(5, 5 + len(value)):
+        assert opening(f"Use: {value}", limit) == "Use:" and ending(f"{value} !ok!", limit) == "!ok!"

@@ -18,6 +18,7 @@ from oncue.tools.catalog import Schema
 
 DateOrder = Literal["day-first", "month-first"]
 
+EMPTY = ("", "NULL", "\\N")  # as databases export it
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = re.compile(r"T?(\d\d?:\d\d(:\d\d([.,]\d+)?)?(\s?[ap]\.?m\.?)?(\s?(Z|UTC|GMT)?(\s?[+-]\d\d?(:?\d\d)?)?))", re.I)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
@@ -132,8 +133,12 @@ def _readings(text: str) -> dict[str, int | float]:
     return found
 
 
+def filled(text: str) -> str:
+    return "" if text in EMPTY else text
+
+
 def intact(text: str) -> str:
-    if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", text):
+    if (found := re.fullmatch(r"\d(?:[.,](\d+))?E\+(\d\d)", text)) and int(found[2]) > len(found[1] or ""):
         raise InvalidInput(f"a spreadsheet has cut digits off {text}; export that column as text")
     return text
 
@@ -147,8 +152,8 @@ def typed(text: str, schema: Schema, numbers: Numbers, moments: Moments) -> Any:
             return text if text in same else same[0]
         if option.get("format") in ("date", "date-time"):
             return moments(text).isoformat()[: 10 if option["format"] == "date" else None]
-        if "string" in kinds:
-            return text
+        if "string" in kinds:  # a column of ids with a gap in it is often saved as floats
+            return text.removesuffix(".0") if re.fullmatch(r"[1-9]\d{3,}\.0", text) else text
         if "number" in kinds or "integer" in kinds:
             return numbers(text)
         if "boolean" in kinds:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from math import isnan
 from typing import Any
 
 from oncue.core.errors import InvalidInput
@@ -18,6 +18,7 @@ _ROLES = {"human": "user", "customer": "user", "observation": "tool", "function"
 _ROLES |= dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "agent"), "assistant")
 _CALL_LIKE = re.compile(r"tool|function|^parts$|^text$", re.IGNORECASE)
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+_TAGGED_RESULT = re.compile(r"\s*<tool_response>(.*?)</tool_response>", re.DOTALL)
 _UNSPOKEN = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 _PLAIN = {"user", "assistant", "system", "tool"}
 
@@ -70,9 +71,14 @@ def _first(record: Record, *keys: str) -> Any:
 
 
 def _outcome(value: Any) -> float | None:
-    with suppress(TypeError, ValueError, OverflowError):
-        return float(value) if 0 <= float(value) <= 1 else None
-    return None
+    """A word, such as "solved", is some other field of the same name. A number is surely a score."""
+    try:
+        score = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if score < 0 or score > 1:
+        raise InvalidInput(f"outcome: {score:g} is not from 0 to 1. Rescale the outcomes of the whole file")
+    return None if isnan(score) else score
 
 
 def _reply(response: Any) -> list[Any]:
@@ -94,7 +100,7 @@ def _messages(turns: list[Any]) -> Iterator[Any]:
     waiting: list[Any] = []
     for number, turn in enumerate(turns):
         try:
-            for message in _converted(turn, f"call_{number}") if isinstance(turn, dict) else [turn]:
+            for message in _converted(turn, f"call_{number}", bool(waiting)) if isinstance(turn, dict) else [turn]:
                 if isinstance(message, dict) and isinstance(calls := message.get("tool_calls"), list) and calls:
                     waiting = [call.get("id") for call in calls if isinstance(call, dict)]
                 elif isinstance(message, dict) and message.get("role") == "tool" and waiting:
@@ -107,13 +113,22 @@ def _messages(turns: list[Any]) -> Iterator[Any]:
             raise InvalidInput(f"messages.{number}: {error}") from None
 
 
-def _converted(turn: Record, id: str) -> list[Record]:
+def _converted(turn: Record, id: str, awaited: bool) -> list[Record]:
+    """Only while a result is `awaited` can tags in a user's turn be one."""
     content = turn.get("content")
-    if len(turn) == 2 and isinstance(content, str) and "call>" not in content and str(turn.get("role")) in _PLAIN:
+    if (
+        len(turn) == 2
+        and isinstance(content, str)
+        and not ("<tool_" in content or "call>" in content)
+        and str(turn.get("role")) in _PLAIN
+    ):
         return [turn]
     turn = _any_case(turn)
     if "role" not in turn and "from" in turn:
-        turn["role"], turn["content"] = turn.pop("from"), turn.pop("value", None)
+        said = next((key for key in ("value", "content", "text") if key in turn), "")
+        if not (said or turn.keys() & {"function_call", "tool_calls"}):
+            raise InvalidInput("a turn with `from` needs its words under `value`")
+        turn["role"], turn["content"] = turn.pop("from"), turn.pop(said, None)
     if isinstance(turn.get("role"), str):
         turn["role"] = _ROLES.get(role := turn["role"].strip().lower(), role)
     content, calls = turn.get("content"), turn.pop("function_call", None)
@@ -123,6 +138,10 @@ def _converted(turn: Record, id: str) -> list[Record]:
     elif turn.get("role") == "assistant" and isinstance(content, str) and _TAGGED_CALL.search(content):
         calls = list(map(json.loads, _TAGGED_CALL.findall(content)))
         turn["content"] = _TAGGED_CALL.sub("", content).strip() or None
+    elif awaited and turn.get("role") == "user" and isinstance(content, str) and _TAGGED_RESULT.match(content):
+        results = [{"role": "tool", "content": text.strip()} for text in _TAGGED_RESULT.findall(content)]
+        rest = _TAGGED_RESULT.sub("", content).strip()
+        return results + [turn | {"content": rest}] * bool(rest)
     if calls:
         listed = calls if isinstance(calls, list) else [calls]
         turn["tool_calls"] = [{"id": f"{id}_{number}", "function": call} for number, call in enumerate(listed)]

@@ -16,7 +16,7 @@ from oncue.tools.documents import read_document
 _THREADS = ("conversation", "ticket", "chat", "session", "thread", "case", "dialog", "dialogue", "conv")
 _USUAL = {
     "conversation": [f"{name} id" for name in _THREADS] + list(_THREADS),
-    "time": ["time", "timestamp", "datetime", "sent at", "performed at", "created at", "created", "sent", "at", "when"],
+    "time": ["timestamp", "datetime", "sent at", "performed at", "time", "created at", "created", "sent", "at", "when"],
     "role": ["role", "speaker", "sender type", "author type", "author role", "sender", "author", "from", "who"],
     "text": ["text", "content", "message", "body", "utterance", "message text", "comment"],
     "customer": ["customer id"],
@@ -84,4 +84,5 @@ class Mapping(Section):
                 path, wanted | {f: [column] for f, column in given.items()}, [*required, *given], columns.encoding
             )
         except InvalidInput as error:
-            raise InvalidInput(f"{error} A --mapping file can name the columns and the encoding.") from None
+            hint = " A CSV of actions goes after --actions." * isinstance(columns, MessageColumns)
+            raise InvalidInput(f"{error} A --mapping file can name the columns and the encoding.{hint}") from None

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from oncue.core.errors import InvalidInput
 from oncue.core.messages import Arguments
-from oncue.learner.importing.cells import Moments, Numbers, Unclear, from_json, intact, typed
+from oncue.learner.importing.cells import EMPTY, Moments, Numbers, Unclear, filled, from_json, intact, typed
 from oncue.learner.importing.mapping import Mapping
 from oncue.learner.importing.sheets import Sheet, plain
 from oncue.tools.catalog import Catalog
 
 ACTION = "action"
-_EMPTY = ("", "NULL", "\\N")  # as databases export it
 
 
 class Content(NamedTuple):
@@ -33,7 +32,7 @@ def message_reader(sheet: Sheet, mapping: Mapping) -> Reader:
         if not (role := role_of(name := cells[columns["role"]])):
             raise InvalidInput(f"the role {name[:40]!r} is not known; list it under `roles` in the mapping")
         text, customer = cells[columns["text"]], cells[columns["customer"]] if "customer" in columns else ""
-        return Content(role, text, "" if customer in _EMPTY else customer) if text and role != "skip" else None
+        return None if text in EMPTY or role == "skip" else Content(role, text, filled(customer))
 
     return read
 
@@ -47,7 +46,13 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
     if catalog and (unknown := [name for name in mapped if plain(name) not in parameters]):
         raise InvalidInput(f"The mapping names the argument {unknown[0]!r}, which no tool in the catalog has.")
     sheet.check_unique(place for name, place in rest.items() if plain(name) in parameters or not (catalog or mapped))
-    by_name = {plain(name): place for name, place in (rest | mapped).items()}
+    by_name = {plain(sheet.headings[columns["conversation"]]): columns["conversation"]}
+    by_name |= {plain(name): place for name, place in (rest | mapped).items()}
+    guessed = {
+        plain(sheet.headings[columns[field]]): field
+        for field in ("time", "result")
+        if field in columns and getattr(mapping.actions, field) is None
+    }
 
     @cache
     def readers(place: int) -> tuple[Numbers, Moments]:
@@ -57,6 +62,12 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
     def places(tool: str) -> dict[str, int]:
         if tool not in catalog:
             return mapped or rest
+        for name in catalog[tool].parameters:
+            if (field := guessed.get(plain(name))) and plain(name) not in by_name:
+                raise Unclear(
+                    f"the column {name} may be the action's {field}, or an argument of {tool}; "
+                    f"name the action's `{field}` in the mapping"
+                )
         found = {name: by_name[plain(name)] for name in catalog[tool].parameters if plain(name) in by_name}
         if lacking := sorted(catalog[tool].required - found.keys()):
             raise Unclear(f"no column holds the {lacking[0]} of {tool}; name it under `arguments` in the mapping")
@@ -64,18 +75,18 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
 
     def arguments(tool: str, cells: list[str]) -> Arguments:
         if "arguments" in columns:
-            found: Arguments = from_json(cells[columns["arguments"]] or "{}")
+            found: Arguments = from_json(filled(cells[columns["arguments"]]) or "{}")
             return found
-        given = {name: place for name, place in places(tool).items() if intact(cells[place]) not in _EMPTY}
+        given = {name: place for name, place in places(tool).items() if intact(cells[place]) not in EMPTY}
         if tool not in catalog:
             return {name: cells[place] for name, place in given.items()}
         return {name: typed(cells[at], catalog[tool].parameters[name], *readers(at)) for name, at in given.items()}
 
     def read(cells: list[str]) -> Content:
-        if not (name := cells[columns["tool"]]):
+        if not (name := filled(cells[columns["tool"]])):
             raise InvalidInput(f"its {sheet.headings[columns['tool']]} is empty")
         tool = tools.setdefault(plain(name), name)
         result = cells[columns["result"]] if "result" in columns else ""
-        return Content(ACTION, json.dumps([tool, arguments(tool, cells)]), result)
+        return Content(ACTION, json.dumps([tool, arguments(tool, cells)]), filled(result))
 
     return read

@@ -13,6 +13,7 @@ from oncue.learner.importing.cells import Moments, Numbers
 from oncue.learner.importing.exports import Join
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.mapping import Mapping
+from oncue.tools.catalog import Tool
 
 MESSAGES = [
     ["ticket_id", "sent_at", "speaker", "text"],
@@ -202,3 +203,21 @@ def test_what_would_be_misread_throughout_stops_the_import(join, how, message):
 def test_an_id_that_a_spreadsheet_cut_short_is_refused(join):
     join(change=lambda cell: cell.replace("T2", "2.15469E+14"), complain=(problems := []).append)
     assert "cut digits off" in problems[0]
+
+
+def test_a_databases_nulls_are_empty_and_an_id_saved_as_a_float_is_whole(join):
+    messages = [*MESSAGES, ["T2", "2027-03-04 09:01", "agent", "NULL"]]
+    actions = [[*ACTIONS[0], "result"], ["T1", "2027-03-13 10:01", "refund", "70413.0", "6.55E+01", "kim", "\\N"]]
+    found = join(messages, actions)[0]
+    assert found["T1"][2:4] == [("refund", {"order_id": "70413", "amount": 65.5}), ""] and found["T2"] == ["Hello"]
+
+
+def test_a_column_that_is_named_like_a_parameter_is_not_taken_for_the_actions_time(join, catalog, monkeypatch):
+    schema = {"properties": {name: {"type": "string"} for name in ("time", "ticket_id")}}
+    monkeypatch.setitem(catalog, "book", Tool(name="book", input_schema=schema))
+    rows = [["ticket_id", "action", "time", "timestamp"], ["T1", "book", "10:30", "2027-03-13 10:01"]]
+    assert join(actions=rows)[0]["T1"][2] == ("book", {"time": "10:30", "ticket_id": "T1"})
+    rows[0][-1] = "created_at"
+    with pytest.raises(InvalidInput, match="name the action's `time` in the mapping"):
+        join(actions=rows)
+    assert join(actions=rows, mapping={"actions": {"time": "created_at"}})[0]["T1"][2][1]["time"] == "10:30"

@@ -87,3 +87,19 @@ def test_a_parameter_is_required_if_every_imported_call_has_it(load, project, tm
     assert (pay.required, ping.parameters) == ({"to", "sum"}, {})
     types = {name: schema["type"] for name, schema in pay.parameters.items()}
     assert types == {"to": "string", "sum": "number", "items": "array", "note": "string"}
+
+
+def test_an_outcome_on_another_scale_is_reported(load):
+    assert "5 is not from 0 to 1" in load([{"outcome": 5, "messages": [user("a")]}])[1][0]
+
+
+def test_sharegpt_keeps_words_under_any_usual_key_and_reads_tagged_results(load, project):
+    tagged = "<tool_response>\nok\n</tool_response>"
+    turns = [
+        {"from": "human", "content": tagged},
+        {"from": "gpt", "text": '<tool_call>{"name": "call_manager", "arguments": {}}</tool_call>'},
+        {"from": "human", "value": tagged},
+    ]
+    _, problems = load([{"id": "a", "conversations": turns}, {"conversations": [{"from": "human", "said": "hi"}]}])
+    stored = [(event.message.role, event.message.text) for event in project.log.read("a")]
+    assert stored == [("user", tagged), ("assistant", ""), ("tool", "ok")] and "under `value`" in problems[0]

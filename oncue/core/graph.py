@@ -116,6 +116,7 @@ class Graph:
                 self._reject(event)
             case "undone":
                 (action := self.actions[event.action]).undone = True
+                self.completed.discard(action.tool)
                 self.refused.add(call_key(action.tool, action.arguments))
             case "withheld":
                 self.learn = False

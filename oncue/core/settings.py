@@ -14,6 +14,9 @@ from pydantic import (
     FiniteFloat,
     JsonValue,
     Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
@@ -37,7 +40,8 @@ class Section(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                nearest = get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0)
+                if not (nearest := get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0.5)):
+                    raise ValueError(f"unknown key {key!r}; the keys here are {', '.join(cls.model_fields)}")
                 raise ValueError(f"unknown key {key!r}; did you mean {nearest[0]!r}?")
         if isinstance(data, dict):  # a key with nothing after it keeps its default
             return {key: value for key, value in data.items() if value is not None}
@@ -60,6 +64,14 @@ class McpSource(_Source):
     mcp: Url | Annotated[list[str], Field(min_length=1)]
     headers: dict[str, str] = {}
     env: dict[str, str] = {}
+
+    @field_validator("mcp", mode="wrap")
+    @classmethod
+    def _in_plain_words(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError("give an http or https URL, or a command as a list, such as [python, server.py]") from None
 
 
 class OpenApiSource(_Source):

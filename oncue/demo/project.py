@@ -23,7 +23,8 @@ def open_project(folder: Path) -> Project:
     config = folder / "oncue.yaml"
     if not config.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        rules = {tool: {"mode": "auto"} for tool in READS} | {tool: {"consent": True} for tool in WRITES}
+        asked = {tool: {"consent": True} for tool in WRITES}
+        rules = {tool: {"mode": "auto", "repeatable": True} for tool in READS} | asked
         tools = [{"mcp": [sys.executable, "-m", "oncue.demo.shop", "shop.db"]}]
         learn = {
             "rank": 8,

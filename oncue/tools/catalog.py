@@ -98,8 +98,14 @@ def parse_tool(entry: Any) -> Tool:
     # Any letter case: a schema under a key that went unread would make this a tool without arguments.
     fields = {str(key).lower().replace("_", ""): value for key, value in entry.items()}
     schema = fields.get("inputschema") or fields.get("parameters") or {"type": "object"}
+    unread = [key for key in ("schema", "arguments", "args", "params", "properties") if fields.get(key)]
+    if unread and not fields.keys() & {"inputschema", "parameters"}:
+        raise InvalidInput(f"the schema of {name} belongs under inputSchema or parameters, and not {unread[0]}")
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise InvalidInput(f'the schema of {name} must have "type": "object", in lower case')
+    loose = (key for key, value in schema.items() if isinstance(value, dict) and "type" in value)
+    if "properties" not in schema and (stray := next(filter(_is_no_keyword, loose), None)):
+        raise InvalidInput(f'in the schema of {name}, a parameter such as {stray} belongs under "properties"')
     try:
         _dialect(schema).check_schema(schema)
     except SchemaError as error:
@@ -114,6 +120,10 @@ def parse_tool(entry: Any) -> Tool:
     for reference in _references(schema):
         tool.resolve({"$ref": reference})
     return tool
+
+
+def _is_no_keyword(key: str) -> bool:
+    return key not in Draft202012Validator.VALIDATORS and not str(key).startswith(("$", "x-", "definitions"))
 
 
 def _dialect(schema: Schema) -> type[Validator]:

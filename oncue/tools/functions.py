@@ -25,19 +25,24 @@ def load_module(name: str, home: Path) -> ModuleType:
     """By its name, or from a file in the project."""
     try:
         return _from_file(home / name) if name.endswith(".py") else import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InvalidInput(f"Cannot import {name}: {type(error).__name__}: {error}") from error
 
 
 def read_functions(name: str, home: Path) -> Listing:
     module, listing = load_module(name, home), Listing()
-    for public, function in inspect.getmembers(module, inspect.isfunction):
+    for public, function in inspect.getmembers(module, _is_function):
         if function.__module__ == module.__name__ and not public.startswith("_"):
             try:
                 listing.offers.append(_offer(public, function))
             except (InvalidInput, PydanticUserError) as error:
                 listing.skipped.append((public, str(error).splitlines()[0]))
     return listing
+
+
+def _is_function(member: object) -> bool:
+    """Also behind a decorator such as `cache`."""
+    return inspect.isfunction(member) or inspect.isfunction(inspect.getattr_static(member, "__wrapped__", None))
 
 
 def _from_file(path: Path) -> ModuleType:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oncue.core import settings
-from oncue.core.errors import NotFound
+from oncue.core.errors import InvalidInput, NotFound
 from oncue.tools.catalog import read_tools
 from oncue.tools.documents import read_document
 from oncue.tools.functions import read_functions
@@ -43,7 +43,10 @@ def describe(given: str, home: Path, base_url: str | None) -> dict[str, Any]:
     if given.startswith(("http://", "https://")):
         return {"mcp": given}
     if given.startswith("stdio:"):
-        return {"mcp": shlex.split(given.removeprefix("stdio:"))}
+        try:
+            return {"mcp": shlex.split(given.removeprefix("stdio:"))}
+        except ValueError as error:
+            raise InvalidInput(f"Cannot read the command in {given!r}: {error}.") from None
     path = Path(os.path.abspath(given))  # noqa: PTH100 - a link stays a link
     name = str(path.relative_to(home) if path.is_relative_to(home) else path)
     if path.suffix == ".py":

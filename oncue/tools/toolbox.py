@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from jsonschema import Draft202012Validator
+
 from oncue.core.errors import InvalidInput, ToolError, Unavailable
 from oncue.core.messages import Arguments
-from oncue.core.settings import Rule, Settings
-from oncue.tools.catalog import Catalog
+from oncue.core.settings import Limit, Rule, Settings
+from oncue.tools.catalog import Catalog, Schema
 from oncue.tools.listing import Fixed, Listing, NoAnswer, NotSent, Offer, Source
 from oncue.tools.secrets import Secrets
 from oncue.tools.sources import open_source
@@ -164,7 +167,7 @@ class Toolbox:
             return Ending("unknown", f"No answer came within {seconds:g} seconds."), True
         except NoAnswer as error:
             return Ending("unknown", str(error)), True
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             where = traceback.extract_tb(error.__traceback__)[-1]  # and not its message, which may quote arguments
             logger.error("%s raised %s at %s:%s.", offer.tool.name, type(error).__name__, where.filename, where.lineno)
             return Ending("unknown", f"The call ended with {type(error).__name__}."), True
@@ -185,6 +188,25 @@ class Toolbox:
             parameters = list(self.offers[tool].tool.parameters) if tool in self.offers else [*rule.bind, *rule.limits]
             strangers = [name for name in [*rule.bind, *rule.limits] if name not in parameters]
             yield from (unknown(f"rules.{tool}: the parameter", name, parameters) for name in strangers)
+            schemas = self.offers[tool].tool.parameters if tool in self.offers else {}
+            for name, limit in rule.limits.items():
+                yield from (f"rules.{tool}.limits.{name}: {why}." for why in _misfits(limit, schemas.get(name, {})))
+        try:
+            TopologicalSorter({tool: rule.requires for tool, rule in self._rules.items()}).prepare()
+        except CycleError as error:
+            yield f"rules: no call could come first, since {' requires '.join(reversed(error.args[1]))}."
+
+
+def _misfits(limit: Limit, schema: Schema) -> Iterator[str]:
+    """JSON Schema ignores a keyword that is for another type, so such a limit would guard nothing."""
+    if limit.minimum is not None and limit.maximum is not None and limit.minimum > limit.maximum:
+        yield "its minimum is above its maximum"
+    if kinds := schema.get("type"):
+        for keyword, kind in (("maxLength", "string"), ("pattern", "string"), ("maxItems", "array")):
+            if getattr(limit, keyword) is not None and kind not in kinds:
+                yield f"{keyword} limits only the type {kind}, and this parameter's is {kinds}"
+        if strays := [one for one in limit.enum or [] if not Draft202012Validator({"type": kinds}).is_valid(one)]:
+            yield f"{strays[0]!r} in its enum is not of the parameter's type, {kinds}"
 
 
 def look_up(settings: Settings, home: Path) -> Toolbox:

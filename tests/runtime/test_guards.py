@@ -85,3 +85,11 @@ def test_calls_that_no_person_chose_are_not_learned_from(start):
     desk.post(f"{PATH}-auto/messages", json={"messages": [ask("verify")]})
     desk.with_key("widget", "chat").post(f"{PATH}-claimed/messages", json={"messages": [user("hi"), call("refund")]})
     assert [name for split in Experience(desk.runtime.project).members.values() for name in split] == ["c"]
+
+
+def test_an_undone_call_satisfies_no_precondition(start, crm):
+    desk = start(rules={"refund": {"requires": ["verify"]}})
+    desk.act("approve", verified := desk.say(ask("verify")))
+    refund = desk.say(ask("refund", order="1"))
+    desk.act("undo", verified).raise_for_status()
+    assert refund["status"] == "ready" and desk.act("approve", refund).status_code == 409 and len(crm.received) == 1

@@ -68,3 +68,24 @@ def test_yaml_scalars_stay_what_they_look_like(tmp_path):
     )
     (tool,) = read(tmp_path, text, "t.yaml", str).values()
     assert tool.parameters["x"]["enum"] == ["NO", "on", "1", "10:30", "2024-01-31", "007", 7, 0.001, True, None]
+
+
+@pytest.mark.parametrize("entry", [{"parameters": SCHEMA["properties"]}, {"schema": SCHEMA}, {"arguments": SCHEMA}])
+def test_parameters_in_the_wrong_place_are_not_dropped(tmp_path, entry):
+    with pytest.raises(InvalidInput, match="belongs under"):
+        read(tmp_path, [{"name": "a", **entry}])
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ({"limits": {"id": {"maxItems": 2}}}, "only the type array"),
+        ({"limits": {"id": {"enum": [70413]}}}, "70413 in its enum"),
+        ({"limits": {"id": {"minimum": 2, "maximum": 1}}}, "above its maximum"),
+        ({"requires": ["löschen"]}, "löschen requires löschen"),
+    ],
+)
+def test_a_rule_that_cannot_work_is_refused(tmp_path, rule, words):
+    read(tmp_path, [MCP])
+    with pytest.raises(InvalidInput, match=words):
+        look_up(Settings(tools=[{"file": "tools.json"}], rules={"löschen": rule}), tmp_path)

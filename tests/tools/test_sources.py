@@ -156,3 +156,9 @@ def test_a_listing_does_not_restart_a_server_that_is_busy_with_a_call(tmp_path, 
         return ending.status, toolbox.faults
 
     assert asyncio.run(session()) == ("done", [])
+
+
+def test_a_function_that_exits_takes_nothing_down_and_a_cached_one_is_a_tool(tmp_path):
+    (tmp_path / "old.py").write_text("import functools\n@functools.cache\ndef leave(code: int): raise SystemExit(code)")
+    toolbox = look_up(Settings(tools=[{"python": "old.py"}]), tmp_path)
+    assert asyncio.run(toolbox.call("leave", {"code": 1}, "key")) == ("unknown", "The call ended with SystemExit.")

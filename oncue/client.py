@@ -34,9 +34,11 @@ class Client:
         at: datetime | None = None,
         context: Mapping[str, Any] | None = None,
         learn: bool = True,
+        customer: str | None = None,
         idempotency_key: str | None = None,
     ) -> State:
         body = {"messages": messages, "at": at and at.isoformat(), "context": context, "learn": learn}
+        body |= {"customer": customer}
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else None
         return self._change(_path(conversation, "messages"), body, headers)
 
@@ -51,7 +53,9 @@ class Client:
     def reject(
         self, conversation: str, action: Action, reason: str | None = None, *, cause: Cause | None = None
     ) -> State:
-        return self._change(_path(conversation, "actions", action.id, "reject"), {"reason": reason, "cause": cause})
+        """Like `approve`, it raises `Conflict` if the action has changed since."""
+        body = {"revision": action.revision, "reason": reason, "cause": cause}
+        return self._change(_path(conversation, "actions", action.id, "reject"), body)
 
     def seen(self, conversation: str, action: Action) -> State:
         return self._change(_path(conversation, "actions", action.id, "seen"), {})

@@ -20,3 +20,12 @@ def test_a_refund_through_the_client(start, crm):
         with pytest.raises(NotFound):
             next(client.follow("ticket #7"))
     assert crm.bodies() == [{"order": "1128"}]
+
+
+def test_a_card_that_has_changed_is_not_rejected_unseen(start):
+    with Client(str((desk := start()).base_url), KEY) as client:
+        (seen,) = client.post("c", [ask("refund", order="1182")], customer="kim").actions
+        client.post("c", [ask("refund", order="1128")])
+        with pytest.raises(Conflict, match="stale"):
+            client.reject("c", seen)
+    assert desk.statuses() == ["ready"] and desk.runtime.project.log.of_customer("kim") == ["c"]

@@ -17,6 +17,7 @@ from oncue.core.errors import OncueError
 from oncue.core.settings import VllmSettings
 from oncue.runtime.serving import open_pool, serving_alone
 from oncue.storage.project import Project
+from oncue.tools.secrets import Secrets
 from oncue.tools.toolbox import look_up
 
 _SAMPLE = "Customer: Zoë's order #70413 costs $1,200.50 — 返金\n"
@@ -46,6 +47,12 @@ def examine(config: Path) -> Iterator[Finding]:
     except OncueError as error:
         yield Finding("tools", str(error), "Start that source, or mend its entry. `oncue tools list` shows the rest.")
     try:
+        _resolve(project)
+    except OncueError as error:
+        yield Finding("settings", str(error), "Set that variable, or mend that name in the settings.")
+    else:
+        yield Finding("settings", "each secret, reward and environment that they name is found")
+    try:
         name, tokenizer = _model(project)
     except OncueError as error:
         yield Finding("model", str(error), "Check model.name, and that the Hugging Face Hub can be reached.")
@@ -57,6 +64,19 @@ def examine(config: Path) -> Iterator[Finding]:
         yield _encoder(second.encoder)
     yield asyncio.run(_adapter(project))
     yield _gpu(project)
+
+
+def _resolve(project: Project) -> None:
+    from oncue.learner.simulation.rollouts import Simulator
+    from oncue.learner.training import open_blend
+
+    settings = project.settings
+    endpoints = (settings.prompted, settings.replies, settings.judge, settings.vllm)
+    for secret in [getattr(one, "api_key", "") for one in endpoints] + [hook.secret for hook in settings.webhooks]:
+        Secrets().value(secret)
+    with open_blend(project, settings.learn.grpo):
+        if settings.simulation:
+            Simulator(project)
 
 
 def _model(project: Project) -> tuple[str, Tokenizer]:

@@ -87,7 +87,7 @@ def train(
     if simulator:
         simulator.tasks("test")
     yardstick = Yardstick.of(plan, held_out)
-    with _blend(project, grpo) as blend, tracked(settings, project.state / "curves", plan.digest, team) as log:
+    with open_blend(project, grpo) as blend, tracked(settings, project.state / "curves", plan.digest, team) as log:
         student, curriculum = enrol(project, course)
         count, own, provenance = len(curriculum), run / plan.digest, dict[str, Any]()
         own.mkdir(parents=True, exist_ok=True)  # under other settings, only the stages that save here start again
@@ -218,7 +218,7 @@ def fingerprint(student: Student, renderer: Renderer) -> Fingerprint:
 
 
 @contextmanager
-def _blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
+def open_blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
     with ExitStack() as stack:
         ruler = None
         if project.settings.judge and RUBRICS.keys() & (settings.rewards | settings.late_rewards):

@@ -20,3 +20,15 @@ def test_a_model_that_learning_could_not_load_is_named(project, tmp_path, check)
     section = "model" if check == "model" else "learn"
     found = failures(project, **{section: changes[section]})
     assert list(found) == [check] and str(empty) in found[check].found
+
+
+@pytest.mark.parametrize(
+    ("changes", "name"),
+    [
+        ({"webhooks": [{"url": "http://127.0.0.1/hook", "secret": "${ONCUE_UNSET}"}]}, "ONCUE_UNSET"),
+        ({"learn": {"grpo": {"rewards": {"timeing": 1}}}}, "timeing"),
+        ({"simulation": {"environment": "shoop"}}, "shoop"),
+    ],
+)
+def test_a_name_that_would_fail_only_later_is_found(project, changes, name):
+    assert name in failures(project, **changes)["settings"].found

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.sse import format_sse_event
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from oncue.core.errors import OncueError
-from oncue.core.messages import ID_PATTERN, JsonObject, Message
+from oncue.core.messages import ID_PATTERN, JsonObject, Message, storable
 from oncue.runtime.agent_mode import AgentMode, Reply
 from oncue.runtime.turns import MOST_MESSAGES, Turn
 
@@ -25,7 +25,7 @@ class Completion(Turn):
     model_config = ConfigDict(extra="ignore")  # sampling options and the like
 
     messages: list[Message] = Field(min_length=1, max_length=MOST_MESSAGES, description="The whole history.")
-    model: str = "oncue"
+    model: Annotated[str, AfterValidator(storable)] = "oncue"
     stream: bool | None = False
     tools: list[JsonObject] | None = Field(None, description="Those that the client runs itself.")
     user: str | None = None

@@ -1,6 +1,7 @@
 """The routes under `/v1/conversations`."""
 
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
@@ -10,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from oncue.api.door import Keyring
 from oncue.core.events import Cause
 from oncue.core.messages import ID_PATTERN, JsonObject
-from oncue.runtime import feed
 from oncue.runtime.assembly import Runtime
+from oncue.runtime.feed import Feeds
 from oncue.runtime.state import FullState, State
 from oncue.runtime.turns import Turn
 
@@ -43,7 +44,7 @@ class Settlement(Body):
 
 
 def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
-    conversations = runtime.conversations
+    conversations, feeds = runtime.conversations, Feeds(runtime.conversations.ledger)
     router = APIRouter(prefix="/v1/conversations/{id}")
 
     @router.post("/messages")
@@ -88,19 +89,24 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
         """Say how a call ended whose outcome is `unknown`."""
         return await conversations.settle(request.user, id, action, settlement.status, settlement.result)
 
-    @router.get("/events", response_class=EventSourceResponse, dependencies=[Depends(get_conversation)])
+    async def admit_reader(id: Id, request: Request) -> int:
+        return await feeds.admit(request.user, id)
+
+    @router.get("/events", response_class=EventSourceResponse)
     async def stream_events(
         id: Id,
         request: Request,
+        size: Annotated[int, Depends(admit_reader)],
         after: Annotated[int, Query(ge=0)] = 0,
         last_event_id: Annotated[int | None, Header(ge=0)] = None,
     ) -> AsyncIterator[ServerSentEvent]:
         """Messages, decisions and changed actions, from the start or after the given event id."""
-        async for updates in feed.follow(conversations.ledger, id, last_event_id or after):
-            if not await keyring.identify(request.headers):
-                return
-            for kind, data, position in updates:
-                yield ServerSentEvent(event=kind, data=data, id=str(position) if position else None)
+        async with aclosing(feeds.follow(id, last_event_id or after, size)) as feed:
+            async for updates in feed:
+                if not await keyring.identify(request.headers):
+                    return
+                for kind, data, position in updates:
+                    yield ServerSentEvent(event=kind, data=data, id=str(position) if position else None)
 
     @router.post("/outcome")
     async def post_outcome(id: Id, outcome: Outcome, request: Request) -> State:

@@ -1,5 +1,6 @@
 """What every request passes before its body is read: the limits on load and size, the key check, and the metrics."""
 
+import asyncio
 import hmac
 import time
 from functools import cache
@@ -19,11 +20,13 @@ from oncue.storage.keys import Keys
 
 MAX_BODY_BYTES = 4 * 2**20
 _BODIES_BYTES = 64 * 2**20  # of all requests in hand
+_BODY_SECONDS = 30
 _STREAMS = 2000
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
 _PROBES = {"/healthz", "/readyz", "/metrics"}  # an overloaded server must still be seen to be alive
 _OVERLOADED = "The server is overloaded. Try again."
 _TOO_LARGE = f"The body is over {MAX_BODY_BYTES >> 20} MiB. Send fewer messages at a time."
+_TOO_SLOW = f"The body did not arrive within {_BODY_SECONDS} seconds."
 _SOON = {"Retry-After": "1"}
 
 _SECONDS = cache(Histogram("oncue_request_seconds", "Time to answer a request.", ["route", "status"]).labels)
@@ -58,6 +61,7 @@ class Door:
             return await self._app(scope, receive, send)
         started, request, path, headers = time.perf_counter(), Request(scope), scope["path"], dict(scope["headers"])
         size, chunked, came = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers, 0
+        awaited = chunked or size > 0
         stream = scope["method"] == "GET" and path.endswith(("/events", "/mcp", "/mcp/"))
 
         async def timed(message: Message) -> None:
@@ -68,8 +72,15 @@ class Door:
             await send(message)
 
         async def counted() -> Message:
-            nonlocal came
-            more = len((message := await receive()).get("body", b""))
+            nonlocal came, awaited
+            if not awaited:
+                return await receive()
+            try:
+                async with asyncio.timeout(started + _BODY_SECONDS - time.perf_counter()):
+                    message = await receive()
+            except TimeoutError:
+                raise HTTPException(408, _TOO_SLOW, {"Connection": "close"}) from None
+            awaited, more = message.get("more_body", False), len(message.get("body", b"")) if chunked else 0
             came, self._bytes = came + more, self._bytes + more
             if came > MAX_BODY_BYTES:
                 raise HTTPException(413, _TOO_LARGE)
@@ -84,7 +95,7 @@ class Door:
             return await problem(request, 503, _OVERLOADED, _SOON)(scope, receive, timed)
         self._count(1, size, stream)
         try:
-            await (await self._admit(request, chunked or size > 1000))(scope, counted if chunked else receive, timed)
+            await (await self._admit(request, chunked or size > 1000))(scope, counted, timed)
         finally:
             self._count(-1, size + came, stream)
 

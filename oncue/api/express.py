@@ -8,6 +8,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -36,6 +37,8 @@ class Express:
             body = await request.body()
         except ClientDisconnect:
             return None
+        except HTTPException as refusal:
+            return await (await translate(request, refusal))(scope, receive, send)
         with suppress(ValidationError):
             turn = Turn.model_validate_json(body)
         if turn is None:

@@ -15,7 +15,7 @@ from oncue.core.actions import Action
 from oncue.core.errors import OncueError
 from oncue.core.messages import ID_PATTERN, Message, Moment
 from oncue.runtime.state import State
-from oncue.runtime.turns import Conversations, Turn
+from oncue.runtime.turns import MOST_IN_A_TURN, Conversations, Turn
 
 T = TypeVar("T")
 ConversationId = Annotated[str, Field(pattern=ID_PATTERN, description="Your own id for this chat. Keep it the same.")]
@@ -41,7 +41,9 @@ def mcp_server(conversations: Conversations, identify: Callable[[Context[Any, An
     async def report_turn(
         context: Context[Any, Any],
         conversation: ConversationId,
-        messages: Annotated[list[Message], Field(description="New messages only, word for word.")],
+        messages: Annotated[
+            list[Message], Field(max_length=MOST_IN_A_TURN, description="New messages only, word for word.")
+        ],
         at: Annotated[Moment | None, Field(description="The user's local time, with its UTC offset.")] = None,
         idempotency_key: Annotated[str | None, Field(max_length=255, description="Repeat it on a retry.")] = None,
     ) -> State:

@@ -49,6 +49,7 @@ class HttpServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._runtime.conversations.ledger.closing = True
+        self._runtime.conversations.decider.wind_down()
         self._stopping()
         await super().shutdown(sockets)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, adapter_or_default
 
 app = typer.Typer(help="List, inspect, promote and roll back adapters.", no_args_is_help=True)
 
@@ -42,7 +42,7 @@ def show(
     from oncue.storage.project import Project
 
     project = Project(config)
-    print(json.dumps(details(project, version or project.adapters.active() or ""), indent=1))
+    print(json.dumps(details(project, adapter_or_default(project, version)), indent=1))
 
 
 @app.command()

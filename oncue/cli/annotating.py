@@ -1,14 +1,14 @@
 """`oncue annotate`."""
 
 import json
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
-from oncue.core.errors import Conflict, InvalidInput, NotFound
+from oncue.cli.output import output_file
+from oncue.core.errors import InvalidInput, NotFound
 
 app = typer.Typer()
 
@@ -32,8 +32,6 @@ def annotate(
 
     project, failed = Project(config), Problems()
     figures: dict[str, Any] = {"source": (source := "oracle" if oracle else "rule")}
-    if sample and sample.exists():
-        raise Conflict(f"{sample} exists, and may hold someone's corrections. Choose another name.")
     if output and output.suffix.lower() == ".csv":
         raise InvalidInput("--output writes JSON Lines. For a CSV that a person can correct, use --sample.")
     if corrections and (oracle or limit or output or sample):
@@ -43,7 +41,7 @@ def annotate(
     elif not (ids := [entry.id for entry in project.log.learnable(limit=limit)]):
         raise NotFound("There are no conversations to annotate. Add some with `oncue import FILE`.")
     else:
-        with progress() as report:
+        with output_file(output, b'"statuses": [') as file, output_file(sample) as sheet, progress() as report:
             if oracle:
                 from oncue.learner.annotation.oracle import consult  # the SDK is slow to import
 
@@ -51,11 +49,10 @@ def annotate(
                 figures |= {"newly_labelled": asked, "failed": len(failures)}
                 for id, reason in failures.items():
                     failed(f"{id}: {reason}")
-            with output.open("w", encoding="utf-8") if output else nullcontext() as file:
-                audit = survey(project, ids, source, file, lambda done: report("Auditing", done / len(ids), ""))
-        figures |= audit.figures()
-        if sample:
-            figures["sampled"] = review.export(project, ids, source, sample, sample_size)
+            audit = survey(project, ids, source, file, lambda done: report("Auditing", done / len(ids), ""))
+            figures |= audit.figures()
+            if sheet:
+                figures["sampled"] = review.export(project, ids, source, sheet, sample_size)
     if as_json:
         print(json.dumps(figures))
     else:

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
+from oncue.cli.output import output_file
 from oncue.core.errors import InvalidInput, NotFound
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def credit(
     if conversation and project.log.tip(conversation) is None:
         raise NotFound(f"There is no conversation {conversation!r}.")
     ids = [conversation] if conversation else [entry.id for entry in project.log.learnable(live=True, limit=limit)]
-    with output.open("x", encoding="utf-8") if output else nullcontext() as file:
+    with output_file(output) as file:
         for id in ids:
             graph = fold(id, project.log.read(id))
             entries = stored_credit_log(

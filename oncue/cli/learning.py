@@ -10,10 +10,12 @@ import typer
 from oncue.cli import logs
 from oncue.cli.importing import Actions, Columns, Split
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default
+from oncue.cli.output import check_output, output_file
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
+_HTML = b"<!doctype html>"
 _SHOWN_ROWS = 100
 _POLICIES = "An adapter's version, never, or prompted:FORM. Repeatable. Default: the promoted adapter."
 
@@ -73,8 +75,7 @@ def evaluate(
     project = Project(config)
     prompted = project.settings.prompted
     names = policies or [policy_or_default(project, None)]
-    if html and not html.parent.is_dir():
-        raise InvalidInput(f"Cannot write {html}: there is no folder {html.parent}.")
+    check_output(html, _HTML)
     names = list(dict.fromkeys(names + ([NEVER, *(PROMPTED if prompted else ())] if compare else [])))
     problems: list[str] = []
     join = Join.of(actions, mapping)
@@ -90,4 +91,5 @@ def evaluate(
     if html:
         from oncue.learner.report import render
 
-        html.write_text(render(results, file.name), encoding="utf-8")
+        with output_file(html, _HTML) as page:
+            print(render(results, file.name), file=page)

@@ -78,7 +78,7 @@ def serve(
     logs.configure(project.settings.serve.log_format)
     runtime = Runtime(project, shadow=shadow)
     server = HttpServer(runtime, create_app(runtime, given), host, port)
-    if not given and not project.keys.all():
+    if not given and not any(key.name == "admin" or Role.ADMIN in key.roles.split() for key in project.keys.all()):
         print(f"Admin key, shown only this once: {project.keys.create('admin', [Role.ADMIN])}", flush=True)
     server.run()
 

@@ -21,9 +21,15 @@ Policy = Annotated[
 
 def policy_or_default(project: "Project", name: str | None) -> str:
     prompted = project.settings.prompted
-    if not (found := name or project.adapters.active() or (prompted and f"prompted:{prompted.form}")):
+    if prompted and not (name or project.adapters.active()):
+        return f"prompted:{prompted.form}"
+    return adapter_or_default(project, name)
+
+
+def adapter_or_default(project: "Project", version: str | None) -> str:
+    if not (found := version or project.adapters.active()):
         raise NotFound("There is no adapter yet. Run `oncue learn` first.")
-    return str(found)
+    return found
 
 
 class Problems:

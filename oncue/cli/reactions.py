@@ -7,14 +7,19 @@ from typing import Annotated
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
+from oncue.cli.output import check_output, output_file
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
+_OWN = b'"segments": ['
+
 
 @app.command()
 def reactions(
-    file: Annotated[Path, typer.Argument(help="Conversations, as for `import`. Runs of one task share a `group`.")],
+    file: Annotated[
+        Path, typer.Argument(help="Conversations as JSON Lines, JSON or YAML. Runs of one task share a `group`.")
+    ],
     output: Annotated[Path | None, typer.Option(help="Write each segment's reaction and credit as JSON Lines.")] = None,
     weight: Annotated[float, typer.Option(help="λ: of the reaction, against the outcome.")] = 0.5,
     judge: Annotated[bool, typer.Option("--judge", help="Ask the project's judge, not the local reader.")] = False,
@@ -28,8 +33,7 @@ def reactions(
     from oncue.learner import faca
     from oncue.learner.importing.files import read_rows
 
-    if output and output.resolve() == file.resolve():
-        raise InvalidInput("--output would overwrite the conversations.")
+    check_output(output, _OWN)
     bad = Problems()
     rows = [row.transcript for row in read_rows(file, bad)]
     if bad.count or not rows:
@@ -57,10 +61,9 @@ def reactions(
         faca.Rollout(r.outcome, [next(queue) or NO_REACTION for _ in p]) for r, p in zip(rows, parts, strict=True)
     ]
     groups = faca.grouped([row.group for row in rows])
-    if output:
-        with output.open("w", encoding="utf-8") as lines:
-            for number, listed in faca.listed(rollouts, groups, weight):
-                print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
+    with output_file(output, _OWN) as lines:
+        for number, listed in faca.listed(rollouts, groups, weight) if lines else ():
+            print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
     compared = [[rollouts[number] for number in group] for group in groups]
     figures = {"conversations": len(rows), **faca.telemetry(compared, weight), "failed": found.count(None)}
     if as_json:

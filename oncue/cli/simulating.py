@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Policy, policy_or_default
+from oncue.cli.output import output_file
 
 app = typer.Typer()
 
@@ -31,8 +32,6 @@ def simulate(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Run tasks against a simulated user, and verify each on the final state."""
-    from contextlib import nullcontext
-
     from oncue.cli.display import progress, show_figures
     from oncue.core.settings import SimulationSettings
     from oncue.learner.simulation import rollouts
@@ -44,11 +43,11 @@ def simulate(
         project.settings.simulation = given.model_copy(update={"environment": environment})
     if examples:
         lines = [f"{json.dumps(example)}\n" for example in rollouts.Simulator(project).environment.examples()]
-        with examples.open("x", encoding="utf-8") as file:
-            file.writelines(lines)
+        with output_file(examples) as file:
+            print(*lines, sep="", end="", file=file)
         return print(f"Wrote {len(lines)} conversations. Next: oncue import {examples}")
     name = policy_or_default(project, policy)
-    with output.open("x", encoding="utf-8") if output else nullcontext() as written, progress() as report:
+    with output_file(output) as written, progress() as report:
         groups = rollouts.simulate(project, name, split, runs, tasks, seed, lambda done: report("Simulating", done, ""))
         if written:
             written.writelines(f"{json.dumps(run.transcript())}\n" for group in groups for run in group)

@@ -97,7 +97,7 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     needed = plan.settings.live.min_conversations
     if project.settings.prompted and not job.incumbent and not from_scratch and job.data["fresh"] < needed:
         return "too little signal", f"the prompted policy serves until there are {needed} conversations to learn from"
-    run.mkdir(exist_ok=True)
+    run.mkdir(mode=0o700, exist_ok=True)
     plan.save(run)
     project.annotations.put(
         "credit", {id: ADVANTAGES.dump_json(one).decode() for id, one in experience.advantages.items()}

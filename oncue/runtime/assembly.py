@@ -26,7 +26,7 @@ from oncue.tools.toolbox import Toolbox
 _SWAP_SECONDS = 0.5
 _POLL_SECONDS = 2
 _CANARY_SECONDS = 5
-_EXPIRY_SECONDS = 600
+_EXPIRY_SECONDS = 60
 _LIST_SECONDS = 20
 _DELIVER_SECONDS = 0.2
 
@@ -92,10 +92,10 @@ class Runtime:
     async def erase(self, caller: Caller, conversation: str) -> list[str]:
         """Returns the adapters that learned from it."""
         caller.need(Role.BACKEND)
-        erased = await asyncio.to_thread(erase, self.project, [conversation])
+        async with self.conversations.ledger.erasing(conversation):
+            erased = await asyncio.to_thread(erase, self.project, [conversation])
         if not erased.conversations:
             raise no_such(conversation)
-        await self.conversations.ledger.drop(conversation)
         return erased.adapters
 
     async def refresh_tools(self) -> None:
@@ -110,13 +110,8 @@ class Runtime:
                 await self.conversations.ledger.change(conversation, self.conversations.decider.review)
 
     async def _expire(self) -> None:
-        gone, adapters = await asyncio.to_thread(expire, self.project)
-        for conversation in gone:
+        for conversation in await asyncio.to_thread(expire, self.project):
             await self.conversations.ledger.drop(conversation)
-        if gone:
-            logger.info(
-                "Erased %d old conversations. Adapters that learned from them: %s", len(gone), adapters or "none"
-            )
 
     async def _refresh_policy(self) -> None:
         if (policy := await self.serving.refresh(self.project)) and (unseen := policy.unseen(self.toolbox.catalog)):
@@ -136,5 +131,7 @@ async def _repeat(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(seconds)
         try:
             await chore()
-        except Exception as error:  # this runs unattended, and must try again
-            logger.error("%s", error, exc_info=not isinstance(error, OncueError))
+        except OncueError as error:
+            logger.error("%s", error)
+        except Exception:  # this runs unattended, and must try again
+            logger.exception("A background task failed.")

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from math import inf
 
 from opentelemetry.trace import get_current_span, get_tracer
 from prometheus_client import Histogram
@@ -42,6 +43,11 @@ class Decider:
 
     def __post_init__(self) -> None:
         self.guards = Guards(self.toolbox)
+        self._deadline = inf
+
+    def wind_down(self) -> None:
+        """From now on all decisions share one time limit, so that even turns in a queue are stored before the end."""
+        self._deadline = time.perf_counter() + self.settings.decision_seconds
 
     async def decide(self, draft: Draft, at: datetime) -> None:
         """Whatever happens to the policy, the draft can still be committed."""
@@ -85,7 +91,7 @@ class Decider:
     async def reply(self, graph: Graph) -> str | None:
         """In the words of the conversation's adapter, if it has any."""
         with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(self.settings.decision_seconds):
+            async with asyncio.timeout(min(self.settings.decision_seconds, self._deadline - time.perf_counter())):
                 return await self.serving.reply(graph)
         return None
 
@@ -96,7 +102,7 @@ class Decider:
         started = time.perf_counter()
         try:
             with _span() if get_current_span().is_recording() else nullcontext():
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(min(seconds, self._deadline - started)):
                     return await self.serving.decide(graph, self.guards.tools, exploration)
         except Unavailable as error:
             return str(error)

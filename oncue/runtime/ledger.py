@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
@@ -15,7 +15,7 @@ from prometheus_client import Counter
 
 from oncue.core.access import Caller
 from oncue.core.actions import Action
-from oncue.core.errors import NotFound, OncueError
+from oncue.core.errors import Conflict, NotFound, OncueError
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.journal import Journal
@@ -69,12 +69,16 @@ class Ledger:
     async def change(self, conversation: str, edit: Edit) -> Graph:
         """The graph that is returned may change at the caller's next `await`."""
         async with self._lock(conversation):
+            existed = False
             for _ in range(_ATTEMPTS):
                 # Out of the cache until it is committed: after any failure, the next change starts from the log.
                 cached = self._take(conversation)
                 fresh = not cached or self.journal.shared  # a decision on an old graph would be wasted
                 graph, tip, last, *_ = cached if cached and not fresh else await self._load(conversation, cached)
                 draft, after = Draft(graph), graph.length
+                if existed and not after:
+                    raise Conflict("The conversation was erased while this request was under way.")
+                existed = fresh and after > 0
                 before = recent_actions(graph) if self._webhooks else []
                 objection = None
                 try:
@@ -103,10 +107,19 @@ class Ledger:
 
     async def drop(self, conversation: str) -> None:
         """Forget one that was erased."""
+        async with self.erasing(conversation):
+            pass
+
+    @asynccontextmanager
+    async def erasing(self, conversation: str) -> AsyncIterator[None]:
+        """Turns that came earlier end first, or they would store their messages as a new conversation."""
         async with self._lock(conversation):
-            self._take(conversation)
-            self._forget(conversation)
-            self._announce(conversation, INBOX)
+            try:
+                yield
+            finally:
+                self._take(conversation)
+                self._forget(conversation)
+                self._announce(conversation, INBOX)
 
     async def shed(self) -> None:
         """Idle conversations leave memory, and with them any that another process has erased."""
@@ -153,7 +166,7 @@ class Ledger:
         return kept
 
     def _keep(self, graph: Graph, tip: int | None, last: Event | None) -> None:
-        size = 1000 * graph.length + 4 * graph.characters  # roughly, with the policy's prompt
+        size = memory_for(graph)
         self._kept[graph.id] = _Kept(graph, tip, last, size, time.monotonic())
         self._bytes += size
         while len(self._kept) > _CACHED_GRAPHS or (self._bytes > _CACHED_BYTES and len(self._kept) > 1):
@@ -181,6 +194,11 @@ class Ledger:
         for event in draft.events:
             _EVENTS(event.kind).inc()
         return addition.tip
+
+
+def memory_for(graph: Graph) -> int:
+    """In bytes, roughly, with a policy's prompt or a reader's copy."""
+    return 1000 * graph.length + 4 * graph.characters
 
 
 def now() -> datetime:

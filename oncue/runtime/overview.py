@@ -41,7 +41,7 @@ def adapters(project: Project) -> list[Adapter]:
 def details(project: Project, version: str) -> dict[str, Any]:
     manifest = Manifest.load(folder := project.adapters.folder(version))
     job, plan = _jobs(project).get(version, Job()), {}
-    with suppress(FileNotFoundError):  # an adapter from elsewhere has none
+    with suppress(FileNotFoundError, ValueError):  # an adapter from elsewhere has none, and serving needs none
         plan = json.loads((folder / "plan.json").read_bytes())
     learned = [id for split in ("train", "calibration") for id in plan.get("splits", {}).get(split, ())]
     return {

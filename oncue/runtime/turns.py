@@ -21,6 +21,7 @@ from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Receipt
 
 MOST_MESSAGES = 20_000
+MOST_IN_A_TURN = 5000
 LONGEST_MESSAGE = 1_000_000
 MOST_CHARACTERS = 32_000_000
 
@@ -29,7 +30,7 @@ class Turn(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     messages: list[Message] = Field(
-        max_length=5000, description="OpenAI chat messages, new ones only. Empty asks for a fresh decision."
+        max_length=MOST_IN_A_TURN, description="OpenAI chat messages, new ones only. Empty asks for a fresh decision."
     )
     at: Moment | None = Field(None, description="When they were written. Dates count from it, in its time zone.")
     context: JsonObject | None = Field(None, description="Trusted facts about the conversation, merged into it.")

@@ -1,5 +1,6 @@
 """The adapter registry: one folder for each version, never changed once published, and the history of which serves."""
 
+import filecmp
 import json
 import os
 from array import array
@@ -39,12 +40,21 @@ class Adapters:
         """Move a finished folder in under a new version. It appears whole or not at all."""
         version = version or f"{stamp():%Y%m%d-%H%M%S-%f}"  # so that names sort by age
         for path in draft.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-            path.chmod(0o400)
+            _seal(path)
         draft.chmod(0o700)
         draft.rename(self.root / version)
         return version
+
+    def put_back(self, saved: Path) -> None:
+        """Move a copy of a version in. If that version is here, it replaces each file that is missing or damaged."""
+        if not (folder := self.root / saved.name).exists():
+            self.publish(saved, saved.name)
+            return
+        for path in saved.iterdir():
+            if not ((folder / path.name).is_file() and filecmp.cmp(path, folder / path.name, shallow=False)):
+                _seal(path)
+                path.replace(folder / path.name)
+        _lineage_of_published.cache_clear()
 
     def versions(self) -> list[str]:
         """Oldest first."""
@@ -60,8 +70,8 @@ class Adapters:
         found: list[str] = []
         wanted = set(map(hash, conversations))
         for version in self.versions():
-            parent, members = _lineage(self.root / version)
-            if parent in found or not wanted.isdisjoint(members):
+            parent, members = _lineage_of_published(self.root / version)
+            if parent in found or may_hold(members, wanted):
                 found.append(version)
         return found
 
@@ -115,10 +125,25 @@ def _before(history: list[Rollout], prompted: bool) -> str:
     return served[-2]
 
 
-@lru_cache(1024)
-def _lineage(folder: Path) -> tuple[str | None, Sequence[int]]:
-    """An adapter's parent, and the hashes of its conversations. One from elsewhere has no plan."""
-    if not (folder / "plan.json").exists():
+def _seal(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    path.chmod(0o400)
+
+
+def lineage(folder: Path) -> tuple[str | None, Sequence[int] | None]:
+    """An adapter's parent, and the hashes of its conversations, or None if its plan is damaged."""
+    try:
+        plan = json.loads((folder / "plan.json").read_bytes())
+        return plan.get("parent"), array("q", map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))
+    except FileNotFoundError:  # one from elsewhere has no plan
         return None, ()
-    plan = json.loads((folder / "plan.json").read_bytes())
-    return plan.get("parent"), array("q", map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return None, None
+
+
+def may_hold(members: Sequence[int] | None, hashes: set[int]) -> bool:
+    return members is None or not hashes.isdisjoint(members)
+
+
+_lineage_of_published = lru_cache(1024)(lineage)

@@ -1,10 +1,9 @@
 """A project's database and adapters as one tar file. The database in it is SQLite, whatever the project's own is."""
 
 import shutil
-import tarfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from sqlalchemy import Connection, MetaData, Select, Table, delete, func, insert, select
@@ -13,6 +12,7 @@ from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Dispatched
 from oncue.core.graph import fold
 from oncue.storage import tables
+from oncue.storage.archive import pack, unpack
 from oncue.storage.database import Database
 from oncue.storage.log import Addition, EventLog
 from oncue.storage.project import Project
@@ -23,22 +23,12 @@ _ROWS = 5000
 
 def back_up(project: Project, path: Path) -> int:
     """One consistent state, while servers go on. Returns the number of conversations."""
-    if path.exists():
-        raise Conflict(f"{path} exists. Choose another name.")
-    with TemporaryDirectory(dir=path.parent, prefix=".backup-") as name:
-        scratch = Path(name)
+    with project.database.claim("backup"), _scratch(path.with_name(f"{path.name}.oncue-partial")) as scratch:
         count = _save(project.database, scratch / _DATABASE)
-        (partial := scratch / "partial").touch(mode=0o600)
-        with tarfile.open(partial, "w") as archive:
-            archive.add(scratch / _DATABASE, _DATABASE)
-            archive.add(project.config.resolve(), "oncue.yaml")
-            for source in project.settings.tools:
-                named = (getattr(source, kind, "") for kind in ("file", "inferred", "openapi"))
-                if (catalog := project.home / "".join(named)).is_file():
-                    archive.add(catalog.resolve(), catalog.name)
-            for version in project.adapters.versions():  # after the database, so that all that it names are there
-                archive.add(project.adapters.folder(version), f"adapters/{version}")
-        partial.rename(path)
+        # After the database, so that all the adapters that it names are there.
+        pack({_DATABASE: scratch / _DATABASE, **_files(project)}, scratch / "archive")
+        (scratch / "archive").rename(path)
+    project.database.scrub()  # which its long read may have held up
     return count
 
 
@@ -46,20 +36,14 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
     """In one transaction. Running servers follow it. The project's own keys stay, if it has any."""
     if project.log.any() and not replace:
         raise Conflict("The project has conversations, which a restore would erase. Back them up, and give --replace.")
-    with TemporaryDirectory(dir=project.state, prefix="restore-") as name, project.database.claim("learn"):
-        scratch = Path(name)
-        try:
-            with tarfile.open(path) as archive:
-                archive.extractall(scratch, [_plain(member) for member in archive if member.isfile()])
-        except (tarfile.TarError, EOFError) as error:
-            raise InvalidInput(f"{path} is not a whole backup: {str(error).splitlines()[0]}") from None
+    with project.database.claim("learn"), _scratch(project.unpacked) as scratch:
+        unpack(path, scratch)
         if not (scratch / _DATABASE).exists():
             raise InvalidInput(f"{path} is not a backup of Oncue's: it has no {_DATABASE}.")
         with closing(Database(scratch / _DATABASE)) as source, closing(project.database):  # which detaches the file
             _doubt_queued_calls(EventLog(source))
             for folder in scratch.glob("adapters/*"):
-                if folder.name not in project.adapters.versions():
-                    project.adapters.publish(folder, folder.name)
+                project.adapters.put_back(folder)
             # A key that was revoked since must not come back, nor automatic calls that were paused.
             kept = [tables.keys] * bool(project.keys.all()) + [tables.switches] * project.pause.is_on()
             chosen = [table for table in tables.metadata.sorted_tables if table not in kept]
@@ -74,15 +58,32 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
                     _copy(theirs, ours, chosen)
                 count = _count(ours)
     shutil.rmtree(project.run, ignore_errors=True)
+    project.database.scrub(wanted=True)
     return count
 
 
-def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    if Path(member.name).is_absolute() or ".." in Path(member.name).parts:
-        raise tarfile.TarError("it names a file outside itself")
-    plain = tarfile.TarInfo(member.name)  # with no owner or mode of its own
-    plain.size, plain.offset_data, plain.mode, plain.uid, plain.gid = member.size, member.offset_data, 0o600, -1, -1
-    return plain
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """Its name is fixed, so that the copy that a killed command leaves is found again."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder)
+
+
+def _files(project: Project) -> dict[str, Path]:
+    """By their names in the archive."""
+    files = {"oncue.yaml": project.config}
+    for number, source in enumerate(project.settings.tools, 1):
+        given = Path("".join(getattr(source, kind, "") for kind in ("file", "inferred", "openapi")))
+        if (project.home / given).is_file():
+            outside = given.is_absolute() or ".." in given.parts
+            files[f"tools-{number}/{given.name}" if outside else given.as_posix()] = project.home / given
+    for version in project.adapters.versions():
+        files |= {f"adapters/{version}/{path.name}": path for path in project.adapters.folder(version).iterdir()}
+    return files
 
 
 def _doubt_queued_calls(log: EventLog) -> None:

@@ -1,6 +1,7 @@
 """Opening the database, SQLite or PostgreSQL; migrating it; and transactions and locks on it."""
 
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -18,6 +19,10 @@ from oncue.storage.reindexing import reindex
 
 SCHEMA = "0005"
 _WAIT_SECONDS = 30
+_DAMAGED = (
+    "The database file is damaged. Stop the servers, move the files oncue.db* out of the state folder, "
+    "and run `oncue restore` with a backup."
+)
 _PRAGMAS = (
     "journal_mode=WAL",
     "synchronous=FULL",
@@ -37,7 +42,6 @@ class Database:
         """A path is an SQLite file, and a string is the URL of a PostgreSQL database."""
         self.place, self.file = place, place if isinstance(place, Path) else None
         self._engine = _sqlite(place) if isinstance(place, Path) else _postgresql(place)
-        self._unscrubbed = False
         self._writer = Lock()  # threads queue here, since SQLite's own wait is a sleep and retry
         with FileLock(self.file.with_suffix(".lock"), mode=0o600) if self.file else nullcontext():
             with self.reading() as connection:
@@ -55,6 +59,8 @@ class Database:
         except DataError:
             raise InvalidInput("An id or a name is too long for the database, or holds a NUL character.") from None
         except DBAPIError as error:
+            if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise Unavailable(_DAMAGED) from None
             # Only the driver's first line: the rest, and SQLAlchemy's own message, can quote users' text.
             raise Unavailable(f"The database failed: {str(error.orig).partition(chr(10))[0]}.") from None
         except PoolExhausted:
@@ -68,9 +74,9 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self, *, alone: bool = True) -> Iterator[Connection]:
+    def writing(self, *, alone: bool = True, patience: float | None = None) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends. Those that are `alone` take turns, across processes."""
-        with self._writer if self.file else nullcontext(), self.reading() as connection:
+        with self._in_turn(patience or _WAIT_SECONDS) if self.file else self.reading() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             elif alone:
@@ -102,19 +108,40 @@ class Database:
 
     def scrub(self, *, wanted: bool = False) -> None:
         """Empty SQLite's write-ahead log of erased text. Waiting for a long reader would stall every writer, so
-        then it is left for a later call.
+        then it is left for a later call, in any process.
         """
-        self._unscrubbed |= wanted
-        if self.file and self._unscrubbed:
-            with self._writer, self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA busy_timeout=100")
-                try:
-                    self._unscrubbed = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
-                finally:
-                    connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS:.0f}")
+        if not self.file:
+            return
+        owed = self.file.with_suffix(".scrub")
+        if wanted or owed.exists():
+            owed.unlink(missing_ok=True)  # first, or it could hide that another process has erased more meanwhile
+            busy = True
+            with suppress(Unavailable), self._in_turn(0.25) as connection:
+                busy = bool(connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar())
+            if busy:
+                owed.touch(mode=0o600)
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @contextmanager
+    def _in_turn(self, seconds: float) -> Iterator[Connection]:
+        """The wait for other threads and SQLite's wait for other processes share these seconds."""
+        deadline = time.monotonic() + seconds
+        if not self._writer.acquire(timeout=seconds):
+            raise Unavailable("The database failed: database is locked.")
+        try:
+            with self.reading() as connection:
+                if hurried := (left := deadline - time.monotonic()) < 0.99 * _WAIT_SECONDS:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * left:.0f}")
+                try:
+                    yield connection
+                finally:
+                    if hurried:
+                        connection.rollback()  # after a failed commit, no statement is taken before this
+                        connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS:.0f}")
+        finally:
+            self._writer.release()
 
     def _migrate(self) -> None:
         from alembic import command  # slow to import, and seldom needed

@@ -9,7 +9,7 @@ from datetime import datetime
 from random import Random
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, exists, func, select
 
 from oncue.core.events import EVENT, Event, Posted
 from oncue.core.messages import Function
@@ -22,6 +22,7 @@ from oncue.storage.tables import conversations, deliveries, events, receipts, ru
 
 _TIPS = Random()  # its own, so that no seed can make two processes draw alike
 os.register_at_fork(after_in_child=_TIPS.seed)
+_PROBE_SECONDS = 3
 _ROW = conversations.c
 LATEST_FIRST = _ROW.created_at.desc(), _ROW.id.desc()
 _READ = (
@@ -150,23 +151,29 @@ class EventLog:
             return list(connection.scalars(select(_ROW.id).where(_ROW.customer == customer)))
 
     def untouched_since(self, moment: datetime, limit: int) -> list[str]:
-        """Less those with a call under way."""
-        old = _ROW.created_at < moment, func.coalesce(_ROW.updated_at, _ROW.created_at) < moment
-        query = select(_ROW.id).where(*old, ~exists().where(runs.c.conversation == _ROW.id)).limit(limit)
         with self._database.reading() as connection:
-            return list(connection.scalars(query))
+            return list(connection.scalars(select(_ROW.id).where(*_untouched(moment)).limit(limit)))
 
-    def erase(self, ids: Collection[str]) -> list[str]:
-        """Returns those that existed."""
+    def erase(self, ids: Collection[str], if_untouched_since: datetime | None = None) -> list[str]:
+        """Returns those that it erased."""
+        chosen = _ROW.id.in_(ids), *(_untouched(if_untouched_since) if if_untouched_since else ())
         with self._database.writing() as connection:
-            erased = list(connection.scalars(delete(conversations).where(_ROW.id.in_(ids)).returning(_ROW.id)))
+            erased = list(connection.scalars(delete(conversations).where(*chosen).returning(_ROW.id)))
         self._database.scrub(wanted=bool(erased))
         return erased
 
     def check(self) -> None:
-        """Raise `Unavailable` unless the log can be written."""
-        with self._database.writing(alone=False) as connection:
-            bulk.write(connection, _EXCLUDE, [{"id": ""}])
+        """Raise `Unavailable` unless the log can be written. Only a real change shows a full disk."""
+        probe = {"id": f"/{_TIPS.random()}", "imported": False, "learn": False}
+        with self._database.writing(alone=False, patience=_PROBE_SECONDS) as connection:
+            bulk.insert(connection, conversations, [probe])
+            connection.execute(delete(conversations).where(_ROW.id == probe["id"]))
+
+
+def _untouched(moment: datetime) -> list[ColumnElement[bool]]:
+    """And with no call under way."""
+    latest = func.coalesce(_ROW.updated_at, _ROW.created_at)
+    return [_ROW.created_at < moment, latest < moment, ~exists().where(runs.c.conversation == _ROW.id)]
 
 
 def _events(connection: Connection, id: str, start: int) -> list[Event]:

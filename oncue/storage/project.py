@@ -38,7 +38,7 @@ class Project:
             self.settings.model.name = str(home / self.settings.model.name)
         if (second := self.settings.learn.second_opinion).encoder and (home / second.encoder).is_dir():
             second.encoder = str(home / second.encoder)
-        self.config, self.state = config, home / self.settings.state
+        self.config, self.state = config, home / Path(self.settings.state).expanduser()
         if not self.state.exists():
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.state / ".gitignore").write_text("*\n")
@@ -50,6 +50,7 @@ class Project:
         self.suggestions = Suggestions(self.database)
         self.jobs = Jobs(self.database)
         self.run = self.state / "run"  # the checkpoints of an unfinished `oncue learn`
+        self.unpacked = self.state / "restore"  # the backup that `oncue restore` is reading
         self.keys = Keys(self.database)
         self.pause = Switch(self.database, "pause")
 
@@ -66,6 +67,8 @@ class Project:
             raise Conflict(f"{config} exists already. Edit it, or delete it to start again; stored data is kept.")
         home = config.resolve().parent
         sources = [describe(str(given), home, base_url) for given in tools]
+        if base_url and not any("openapi" in source for source in sources):
+            raise InvalidInput("--base-url is for an OpenAPI document, and none was given with --tools.")
         try:
             settings = Settings.model_validate({"tools": sources or [{"inferred": "inferred-tools.json"}]})
         except ValidationError as error:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from oncue.api import door
 from oncue.cli import logs
-from oncue.runtime import turns
+from oncue.runtime import feed, turns
 from oncue.storage import search
 from tests.crm import ask, eventually
 from tests.desk import PATH
@@ -143,3 +145,37 @@ def test_schemathesis_finds_no_server_error(start, tmp_path):
         timeout=300,
     )
     assert done.returncode == 0, done.stdout[-4000:]
+
+
+@pytest.mark.parametrize("route", ["messages", "outcome"])
+def test_a_body_that_stalls_gives_its_place_up(start, monkeypatch, route):
+    monkeypatch.setattr(door, "_BODY_SECONDS", 0.2)
+    desk = start(serve={"concurrent_requests": 1})
+    headers = f"Host: x\r\nAuthorization: Bearer {KEY}\r\nContent-Type: application/json\r\nContent-Length: 9"
+    with socket.create_connection(("127.0.0.1", desk.base_url.port), 30) as stalled:
+        stalled.sendall(f"POST {PATH}/{route} HTTP/1.1\r\n{headers}\r\n\r\n{{".encode())
+        assert stalled.makefile("rb").read().startswith(b"HTTP/1.1 408")
+    eventually(lambda: desk.get("/v1/me").is_success)
+
+
+def test_readers_of_long_conversations_share_a_budget_of_memory(start, monkeypatch):
+    monkeypatch.setattr(feed, "_MOST_BYTES", 60_000)
+    (desk := start()).say(user("x" * 10_000))
+    with desk.sse(f"{PATH}/events") as events:
+        next(stream := iter(events))
+        refused = desk.get(f"{PATH}/events")
+        assert refused.status_code == 503 and refused.headers["Retry-After"]
+        desk.say(user("x" * 10_000))
+        assert [event.event for event in stream] == ["decision"]
+    desk.delete(PATH).raise_for_status()
+    desk.say(user("x" * 10_000))
+    with desk.sse(f"{PATH}/events") as events:
+        assert next(iter(events)).event == "message"
+
+
+def test_half_a_character_in_a_models_name_is_refused(start):
+    body = '{"model": "\\ud800", "messages": [{"role": "user", "content": "hi"}]}'
+    assert (
+        start().post("/v1/chat/completions", content=body, headers={"Content-Type": "application/json"}).status_code
+        == 422
+    )

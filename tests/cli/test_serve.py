@@ -33,6 +33,7 @@ def test_an_acknowledged_message_survives_kill_9(tmp_path, project):
 
 
 def test_the_first_start_makes_a_key_that_is_stored_only_as_a_hash(tmp_path, project):
+    project.keys.create("helpdesk", ["backend"])
     with serve(tmp_path, key="") as (client, process):
         key = process.stdout.readline().split()[-1]
         assert client.get("/metrics").status_code == 401

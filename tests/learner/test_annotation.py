@@ -1,12 +1,14 @@
 import csv
 import io
 import json
+import re
 from random import Random
 
 import pytest
 
 from oncue.agent.labels import Labels, Mark
 from oncue.agent.timing import Timing
+from oncue.cli.output import output_file
 from oncue.core.errors import InvalidInput
 from oncue.learner.annotation import review, survey
 from oncue.learner.annotation.audit import Audit
@@ -105,7 +107,8 @@ def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project,
 @pytest.fixture
 def sheet(project, stock, tmp_path):
     stock([{"id": "0042", "messages": MESSAGES}])
-    review.export(project, ["0042"], "rule", tmp_path / "sample.csv", 5)
+    with output_file(tmp_path / "sample.csv") as file:
+        review.export(project, ["0042"], "rule", file, 5)
     with (tmp_path / "sample.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -166,3 +169,12 @@ def test_a_sheet_of_a_conversation_that_has_changed_is_not_taken_for_corrections
     with pytest.raises(InvalidInput, match="Nothing"):
         read_back(project, sheet, (problems := []).append)
     assert "has changed since" in problems[0] and not project.annotations.by("person")
+
+
+def test_a_sample_holds_no_formula_where_cells_are_split_at_semicolons(project, stock):
+    stock([{"id": "a;=1", "messages": [user("hi;=1+1;x\n@SUM(1)\t-2"), *MESSAGES]}])
+    review.export(project, ["a;=1"], "rule", file := io.StringIO(newline=""), 5)
+    assert not re.search(r"[;\t\n][=@+-]", file.getvalue())
+    rows = list(csv.DictReader(io.StringIO(file.getvalue()[1:], newline="")))
+    rows[0]["checked"] = "x"
+    assert read_back(project, rows)["conversations"] == 1

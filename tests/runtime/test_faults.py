@@ -1,6 +1,7 @@
 """Things go wrong around a real server. Each gets a clear error, and nothing that was acknowledged is lost."""
 
 import asyncio
+import re
 import resource
 import shutil
 import socket
@@ -18,8 +19,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from oncue.core.events import Posted
 from oncue.demo.project import STARTER
 from oncue.storage import database
+from oncue.storage.log import Addition
 from tests.crashes import killable
 from tests.crm import Obedient, ask, eventually
 from tests.desk import PATH
@@ -46,6 +49,7 @@ def test_a_full_disk_is_a_503_and_the_server_goes_on_once_there_is_room(crm, tmp
             and "The database failed" in answer.json()["detail"]
             and answer.headers["Retry-After"]
         )
+        eventually(lambda: client.get("/readyz").status_code == 503)  # once its own small writes no longer fit
         limit(resource.RLIMIT_FSIZE, (-1, -1))
         client.post(f"{PATH}/messages", json={"messages": [user("again")]}).raise_for_status()
         assert kept and texts(client) == [*kept, "again"]
@@ -98,7 +102,11 @@ def test_an_event_reader_that_never_reads_holds_up_nobody(start):
 
 
 class Slow(Obedient):
+    def began(self):
+        pass
+
     async def decide(self, graph, tools, exploration=None):
+        self.began()
         await asyncio.sleep(1.5)
         return await super().decide(graph, tools)
 
@@ -180,3 +188,40 @@ def test_killing_a_process_or_the_database_under_load_loses_and_repeats_nothing(
     writes = Counter(body["order"] for body in crm.bodies())
     assert max(writes.values()) == 1 and all(writes[order] for order, status in ended.items() if status == "done")
     assert sum(status == "done" for status in ended.values()) >= len(ended) - 8
+
+
+def test_writers_behind_a_locked_database_do_not_add_up_their_waits(project, monkeypatch):
+    monkeypatch.setattr(database, "_WAIT_SECONDS", 0.1)
+    with project.database.writing(), ThreadPoolExecutor() as pool:
+        waiting = pool.submit(project.pause.turn, on=True)
+        assert "locked" in str(waiting.exception(30))
+
+
+@pytest.mark.parametrize("where", ["here", "elsewhere"])
+def test_a_turn_under_way_does_not_bring_an_erased_conversation_back(start, where):
+    desk, began = start(policy=Slow), Event()
+    desk.runtime.project.log.append(Addition("c", 0, [Posted(message=user("one"))]))
+    desk.runtime.serving.policy.began = began.set
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(desk.post, f"{PATH}/messages", json={"messages": [user("two")]})
+        assert began.wait(30)
+        desk.delete(PATH).raise_for_status() if where == "here" else desk.runtime.project.log.erase(["c"])
+        assert turn.result().status_code == (200 if where == "here" else 409)
+    assert desk.get(PATH).status_code == 404
+
+
+class Hung(Obedient):
+    async def decide(self, graph, tools, exploration=None):
+        await asyncio.Event().wait()
+
+
+def test_sigterm_stores_a_queue_of_turns_behind_a_hung_model(crm, tmp_path):
+    crm.configure(tmp_path, serve={"decision_seconds": 1})
+    with killable(tmp_path, Hung) as desk, ThreadPoolExecutor(12) as pool:
+        turns = [pool.submit(desk.say, user(str(number))) for number in range(12)]
+        eventually(lambda: re.search(r"oncue_requests_in_hand 1[123]\.", desk.get("/metrics").text))
+        time.sleep(0.3)  # for the last of them to arrive
+        desk.process.terminate()
+        assert [turn.exception() for turn in turns] == [None] * 12
+    with killable(tmp_path) as desk:
+        assert len(texts(desk)) == 12

@@ -11,8 +11,10 @@ import pytest
 from sqlalchemy import func, select, update
 
 from oncue.agent.manifest import Manifest
+from oncue.core.errors import InvalidInput
 from oncue.core.events import Approved, Decided, Posted, Proposed
 from oncue.core.graph import fold
+from oncue.core.settings import FileSource
 from oncue.demo.project import STARTER
 from oncue.storage import backup, erasure, tables
 from oncue.storage.database import stamp
@@ -117,15 +119,18 @@ def test_erasure_reaches_every_table_the_files_and_an_unfinished_run(start, tmp_
     assert desk.say(user("hello")) is None  # the server's own copy is not used again
 
 
-def test_retention_erases_only_what_nobody_has_touched(stored):
+def test_retention_erases_only_what_nobody_has_touched(stored, caplog):
+    caplog.set_level("INFO", "oncue")
     hello = [Posted(message=user("zebra"))]
     stored.log.append(*(Addition(id, 0, hello) for id in ("old", "revived")))
     with stored.database.writing() as connection:
         connection.execute(update(tables.conversations).values(created_at=stamp() - timedelta(40)))
     stored.log.append(Addition("revived", 1, hello), Addition("new", 0, hello))
-    assert erasure.expire(stored).conversations == []
+    assert erasure.expire(stored) == []
     stored.settings.retention_days = 30
-    assert erasure.expire(stored).conversations == ["old"] and len(stored.log.learnable()) == 2
+    assert erasure.expire(stored) == ["old"] and len(stored.log.learnable()) == 2
+    assert "Erased 1 old conversations. Adapters that learned from them: none" in caplog.text
+    assert erasure.erase(stored, ["revived"], stamp() - timedelta(30)).conversations == []
 
 
 def test_adapters_published_in_one_second_keep_their_own_names_and_their_order(project):
@@ -136,3 +141,62 @@ def test_adapters_published_in_one_second_keep_their_own_names_and_their_order(p
         published.append(project.adapters.publish(draft))
     assert project.adapters.versions() == published
     assert [int((project.adapters.folder(name) / "number").read_text()) for name in published] == list(range(200))
+
+
+@pytest.fixture
+def saved(project):
+    """A backup of one conversation and one adapter."""
+    project.log.append(Addition("c", 0, [Posted(message=user("zebra"))]))
+    (project.adapters.root / "v").mkdir()
+    for name in ("plan.json", "weights"):
+        (project.adapters.root / "v" / name).write_text('{"splits": {"train": {}, "calibration": {}}}')
+    backup.back_up(project, path := project.home / "saved.tar")
+    return path
+
+
+@pytest.mark.parametrize(
+    "harm", [lambda data: data.replace(b"zebra", b"horse"), lambda data: data[: data.rindex(b"adapters/v/") + 100]]
+)
+def test_a_damaged_backup_changes_nothing(project, saved, harm):
+    saved.write_bytes(harm(saved.read_bytes()))
+    project.log.append(Addition("later", 0, [Posted(message=user("kept"))]))
+    with pytest.raises(InvalidInput, match="not a whole backup"):
+        backup.restore(project, saved, replace=True)
+    assert project.log.read("later") and not project.unpacked.exists()
+
+
+def test_a_restore_mends_an_adapter_and_a_damaged_database_names_the_way(project, saved):
+    whole = (weights := project.adapters.root / "v/weights").read_text()
+    weights.write_text("cut")
+    project.database.close()
+    project.database.file.write_bytes(b"noise" * 1000)
+    assert "move the files oncue.db*" in oncue(project.home, "restore", saved, "--replace", expect=1).stderr
+    project.database.file.unlink()
+    oncue(project.home, "restore", saved)
+    assert weights.read_text() == whole and Project(project.config).log.read("c")
+
+
+def test_a_backup_keeps_catalogs_of_one_name_apart(project):
+    for name in "ab":
+        (project.home / name).mkdir()
+        (project.home / name / "tools.json").write_text(name)
+    project.settings.tools = [FileSource(file=f"{name}/tools.json") for name in "ab"]
+    backup.back_up(project, project.home / "saved.tar")
+    with tarfile.open(project.home / "saved.tar") as archive:
+        assert [archive.extractfile(f"{name}/tools.json").read() for name in "ab"] == [b"a", b"b"]
+
+
+def test_erasure_names_an_adapter_whose_plan_is_damaged_and_reaches_a_killed_restores_copy(project, saved):
+    (project.adapters.root / "v/plan.json").write_text('{"spl')
+    project.unpacked.mkdir()
+    assert erasure.erase(project, ["c"]) == (["c"], ["v"]) and not project.unpacked.exists()
+
+
+def test_text_that_a_reader_kept_in_the_log_file_is_scrubbed_by_another_process(project):
+    project.log.append(Addition("c", 0, [Posted(message=user("zebra"))]))
+    with project.database.snapshot() as reader:
+        reader.execute(select(tables.events)).all()
+        oncue(project.home, "erase", "c")
+    assert b"zebra" in (project.state / "oncue.db-wal").read_bytes()
+    project.database.scrub()
+    assert not any(b"zebra" in path.read_bytes() for path in project.state.glob("oncue.db*"))

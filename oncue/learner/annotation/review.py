@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import IO, Any
 
 from oncue.agent.labels import Labels, Mark, Status
 from oncue.core.errors import InvalidInput
@@ -23,25 +23,27 @@ from oncue.storage.project import Project
 _COLUMNS = ("conversation", "turn", "speaker", "text", "pending", "ready", "checked", "source")
 _STATUSES: tuple[Status, Status] = ("pending", "ready")
 _CELL_CHARACTERS = 2000
+_SIGN = r"""(?=[\s"']{0,2000}[=+\-@\uff1d\uff0b\uff0d\uff20])"""
+_FORMULA, _DISARMED = re.compile(rf"(^|[;\t\r\n]){_SIGN}"), re.compile(rf"([;\t\r\n])'{_SIGN}")
 
 Statuses = list[dict[str, Status]]
 
 
-def export(project: Project, ids: Sequence[str], source: str, path: Path, size: int) -> int:
+def export(project: Project, ids: Sequence[str], source: str, file: IO[str], size: int) -> int:
     """Conversations that nobody has corrected yet, at random. Returns how many."""
     fresh = sorted(set(ids) - project.annotations.by("person").keys())
     Random(0).shuffle(fresh)
     sample = list(islice(labelled(project.database, project.catalog, fresh, source), size))
-    with path.open("x", encoding="utf-8-sig", newline="") as file:
-        rows = csv.writer(file)
-        rows.writerow(_COLUMNS)
-        for id, facts, labels in sample:
-            stamp = f"{source} {_fingerprint(facts, labels)}"
-            for turn, (step, statuses) in enumerate(zip(by_step(facts), labels.statuses(), strict=False), 1):
-                speaker = step[0].role if isinstance(step[0], Speech) else "action"
-                named = ("; ".join(tool for tool in statuses if statuses[tool] == status) for status in _STATUSES)
-                cells = map(_as_text, [" ".join(map(_shown, step))[:_CELL_CHARACTERS], *named])
-                rows.writerow([f"[{id}]", turn, speaker, *cells, "", stamp])  # or 007 would come back as 7
+    file.write("\N{BYTE ORDER MARK}")  # or Excel would not read it as UTF-8
+    rows = csv.writer(file)
+    rows.writerow(_COLUMNS)
+    for id, facts, labels in sample:
+        stamp = f"{source} {_fingerprint(facts, labels)}"
+        for turn, (step, statuses) in enumerate(zip(by_step(facts), labels.statuses(), strict=False), 1):
+            speaker = step[0].role if isinstance(step[0], Speech) else "action"
+            named = ("; ".join(tool for tool in statuses if statuses[tool] == status) for status in _STATUSES)
+            cells = map(_as_text, [" ".join(map(_shown, step))[:_CELL_CHARACTERS], *named])
+            rows.writerow([_as_text(f"[{id}]"), turn, speaker, *cells, "", stamp])  # or 007 would come back as 7
     return len(sample)
 
 
@@ -108,8 +110,8 @@ def _shown(fact: Fact) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if re.match(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]", cell) else cell
+    """A spreadsheet would run a cell that starts like a formula. Many split cells at semicolons or tabs instead."""
+    return _FORMULA.sub(r"\1'", cell)
 
 
 def _read(project: Project, path: Path) -> dict[tuple[str, str], tuple[dict[int, dict[str, Status]], bool]]:
@@ -120,7 +122,7 @@ def _read(project: Project, path: Path) -> dict[tuple[str, str], tuple[dict[int,
     checked = set()
     for number, cells, _ in sheet:
         row = {name: cells[place] for name, place in sheet.columns.items()}
-        key = row["conversation"].removeprefix("[").removesuffix("]"), row["source"].lower()
+        key = _DISARMED.sub(r"\1", row["conversation"]).removeprefix("[").removesuffix("]"), row["source"].lower()
         if not (turn := re.fullmatch(r"(\d{1,9})([.,]0+)?", row["turn"])) or int(turn[1]) in given[key]:
             raise InvalidInput(f"{path}:{number}: the turn {row['turn']!r} is repeated, or is not a number.")
         statuses = given[key][int(turn[1])] = {}

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from oncue.agent.labels import Labels
 from oncue.core.facts import Fact
@@ -38,7 +38,7 @@ def labelled(
 
 
 def survey(
-    project: Project, ids: Sequence[str], source: str, output: TextIO | None, advance: Callable[[int], None]
+    project: Project, ids: Sequence[str], source: str, output: IO[str] | None, advance: Callable[[int], None]
 ) -> Audit:
     chunks = [ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK)]
     work = partial(_audit, project.database.place, project.catalog, source, bool(output))

@@ -1,0 +1,44 @@
+"""The files that commands write."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from oncue.core.errors import Conflict, InvalidInput
+
+
+@contextmanager
+def output_file(path: Path | None, own: bytes | None = None) -> Iterator[IO[str] | None]:
+    """It is private to its owner, and appears only if the block ends well.
+
+    It replaces no file, except an earlier output of the same kind, whose first line holds `own`.
+    """
+    if path is None:
+        yield None
+    elif path.is_fifo() or path.is_char_device():
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            yield stream
+    else:
+        check_output(path := path.resolve() if path.is_symlink() else path, own)
+        with NamedTemporaryFile("w", encoding="utf-8", newline="", dir=path.parent, delete=False) as file:
+            try:
+                yield file
+                file.flush()
+                Path(file.name).replace(path)
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+
+
+def check_output(path: Path | None, own: bytes | None = None) -> None:
+    """Call it before long work that `output_file` follows."""
+    if path is None or path.is_fifo() or path.is_char_device():
+        return
+    if not path.parent.is_dir():
+        raise InvalidInput(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.exists():
+        with path.open("rb") as file:
+            first = file.readline(2**20)
+        if first and not (own and own in first):
+            raise Conflict(f"{path} exists, and is not overwritten. Choose another name.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import date, timedelta
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -43,21 +42,55 @@ PHRASE = "|".join(
 )
 """A regular expression, without case, that both Python and the decoding grammar can read."""
 
-_IN_TEXT = re.compile(rf"\b(?:{PHRASE})(?:\b|(?=T\d))", re.IGNORECASE | re.ASCII)
-_NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b")
+_FLAGS = re.IGNORECASE | re.ASCII
+_IN_TEXT = re.compile(rf"(?<!\d:)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS)
+_NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b|(?<![\w/])(\d{1,2})/(\d{1,2})(?:/(\d\d))?(?![\w/])")
+_JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
+_COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_COUNTED = re.compile(rf"\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
+_SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),? (?:on )?(?:the )?\Z", _FLAGS)
+_LINK = re.compile(r" ?(?:(to|until|till|through|thru|[-\u2013])|and|or) ?(?:the )?", _FLAGS)
+_ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
 
 def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str, date]]:
-    """Each phrase in the text with the day it names."""
-    for match in _IN_TEXT.finditer(text):
-        if day := resolve(match[0], today, past=past):
+    """Each phrase in the text with the day it names. A form that the model cannot write is given as ISO 8601."""
+    matches = list(_IN_TEXT.finditer(text))
+    for number, match in enumerate(matches):
+        shifted = _SHIFTED.search(text, max(0, match.start() - 24), match.start())
+        day = resolve(f"{match[0]} of {shifted[1]}", today, past=past) if shifted else None
+        for other in matches[max(0, number - 1) : number + 2]:
+            day = day or _beside(match, other, today, past)
+        if day := day or resolve(match[0], today, past=past):
             yield match[0], day
+    for phrase in _reworded(text):
+        if day := resolve(phrase, today, past=past):
+            yield day.isoformat(), day
+
+
+def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past: bool) -> date | None:
+    """In "March 15th to 17th" and "15th or 17th of March", a bare day takes its month from its neighbour."""
+    first, second = sorted((match, other), key=re.Match.start)
+    if not (bare := _ORDINAL.fullmatch(match[0])) or not re.search(f"{_MONTH}|month", other[0], _FLAGS):
+        return None
+    link = _LINK.fullmatch(match.string, first.end(), second.start())
+    if not link or not (known := resolve(other[0], today, past=past)):
+        return None
+    start, step = (known, 1 if match is second else -1) if link[1] else (known.replace(day=1), 1)
+    days = (start + timedelta(step * offset) for offset in range(31))
+    return next((day for day in days if day.day == int(bare[1])), None)
+
+
+def _reworded(text: str) -> Iterator[str]:
     # 03/04/2027 has two readings. Either counts as said, and the logs teach the model which one this team means.
-    for first, second, year in _NUMERIC.findall(text):
-        for month, number in ((first, second), (second, first)):
-            with suppress(ValueError):
-                day = date(int(year), int(month), int(number))
-                yield day.isoformat(), day
+    for found in _NUMERIC.findall(text):
+        first, second, year = found[:3] if found[0] else found[3:]
+        for month, day in ((int(first), second), (int(second), first)):
+            if 1 <= month <= 12:
+                yield f"{_MONTHS[month - 1]} {day} {f'20{year}'[-4:] if year else ''}".strip()
+    yield from map(" ".join, _JOINED.findall(text))
+    for ahead, count, unit, ago in _COUNTED.findall(text.lower()):
+        yield f"{ahead}{_COUNTS.index(count) + 1 if count in _COUNTS else 1} {unit}{ago}"
 
 
 def resolve(phrase: str, today: date | None, *, past: bool) -> date | None:

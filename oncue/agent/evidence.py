@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
+from string import punctuation
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -20,11 +21,13 @@ _VALUES = {w: n for n, w in enumerate(_SMALL.split("|"))} | {w: 10 * n for n, w 
 _TO_99 = rf"(?:(?:{_TENS})(?:[ -](?:{_UNITS}))?|{_SMALL})\b"
 _HUNDREDS = rf"(?:(?:{_TO_99} )?hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
 _IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
-_NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
+_NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![^\s$€£])\.\d+")
 _DECIMAL_COMMA = re.compile(r"(?<![\d.,])\d+,\d\d?(?![\d,])")
 _SHORTEST_SPACED = 7  # a phone number may be written in groups, but "2 50" is not 250
 _ADDRESS_BEFORE = re.compile(r"[A-Za-z\d][._+-]?\Z")  # part of an e-mail address is someone else's address
 _ADDRESS_AFTER = re.compile(r"[.-]?[a-z\d]")
+_BARE_POINT = re.compile(r"(?:\A|[\s$€£])\.\Z")  # as in $.99
+_GLUED = re.compile("[A-Za-z0-9]*")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
 _ONE_NUMBER = r"(?<!\d\.)\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?!\.?\d)"  # 1,200.50, but not 555.123.4567
@@ -74,10 +77,8 @@ class Passage:
             first, last = self._edges[0].get(start), self._edges[1].get(start + len(wanted))
             if first is not None and last is not None:
                 found = self.text[first:last]
-                cut = "@" in value and (
-                    _ADDRESS_BEFORE.search(self.text, 0, first) or _ADDRESS_AFTER.match(self.text, last)
-                )
-                if not cut and (found.isdigit() or not value.isdigit() or len(value) >= _SHORTEST_SPACED):
+                whole = self._is_whole(value, first, last)
+                if whole and (found.isdigit() or not value.isdigit() or len(value) >= _SHORTEST_SPACED):
                     return found
             start = self._squashed.rfind(wanted, 0, start + len(wanted) - 1)
         return self._numbers.get(abs(Decimal(value))) if _QUANTITY.fullmatch(value) else None
@@ -86,6 +87,19 @@ class Passage:
         if past not in self._dates:
             self._dates[past] = list(dates.mentions(self.text, self.fact.day, past=past))
         return self._dates[past]
+
+    def _is_whole(self, value: str, first: int, last: int) -> bool:
+        """Whether that stretch of the text is the value, and not a piece of some other one."""
+        before, found, after = self.text[max(0, first - 40) : first], self.text[first:last], self.text[last : last + 40]
+        if "@" in value:
+            same = "".join(found.casefold().split()) == "".join(value.casefold().split()).strip(punctuation)
+            return same and not (_ADDRESS_BEFORE.search(before) or _ADDRESS_AFTER.match(after))
+        if found[0].isdigit() and _BARE_POINT.search(before):
+            return "." in value
+        glued = _GLUED.findall(before[::-1])[0][::-1], _GLUED.findall(after)[0]
+        if not any(glued):
+            return True
+        return len(_RUN.findall(found.join(glued))) <= 2  # "order1182", but not a code
 
     @cached_property
     def _edges(self) -> tuple[dict[int, int], dict[int, int]]:

@@ -10,12 +10,15 @@ from oncue.core.facts import Speech, from_user
 
 CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")
+_PLACEHOLDER = re.compile(r"[<{\[].*[>}\]]|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)|x+|\W+", re.IGNORECASE)
 _ECHO = 40  # facts
 _DERIVED = Source(kind="model", derived=True)
 
 
 def ground(slot: Slot, value: Any, evidence: Evidence) -> Source | None:
     """Where a value came from, or None if nothing supports it. A compound value needs support for every part."""
+    if slot.required and isinstance(value, str) and not value.strip() and value not in slot.habit.known:
+        return None
     sources = [_ground_leaf(slot, leaf, evidence) for leaf in leaves(value)]
     if None in sources:
         return None
@@ -43,7 +46,8 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
         return _DERIVED
     if clock := CLOCK.fullmatch(str(leaf)):
         return _DERIVED if _hour_was_said(clock, evidence) else None
-    return _DERIVED if slot.habit.composed and is_traceable(str(leaf), evidence) else None
+    free = slot.habit.composed and not _PLACEHOLDER.fullmatch(str(leaf))
+    return _DERIVED if free and is_traceable(str(leaf), evidence) else None
 
 
 def is_traceable(text: str, evidence: Evidence) -> bool:

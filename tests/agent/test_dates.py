@@ -35,5 +35,24 @@ def test_an_impossible_day_is_none(phrase):
     assert resolve(phrase, WEDNESDAY, past=False) is None
 
 
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("May 15th to 17th", "05-15 05-17"),
+        ("May 30th until the 2nd", "05-30 06-02"),
+        ("the 15th or 17th of May", "05-15 05-17"),
+        ("28th-2nd of May", "04-28 05-02"),
+        ("next week on Saturday", "03-13"),
+        ("next month, the 20th", "04-20"),
+        ("at 10:30 March 5", "03-05"),
+        ("4/15, or 04/16/27, or 17-Apr-2027", "04-15 04-16 04-17"),
+        ("03/04/2027", "03-04 04-03"),
+        ("in two days, not a week ago, for three days", "03-05 02-24"),
+    ],
+)
+def test_a_day_is_read_with_the_words_around_it(text, days):
+    assert [str(day) for _, day in mentions(text, WEDNESDAY, past=False)] == [f"2027-{day}" for day in days.split()]
+
+
 def test_a_relative_phrase_needs_a_known_today():
     assert list(mentions("tomorrow or May 4, 2027", None, past=False)) == [("May 4, 2027", date(2027, 5, 4))]

@@ -109,3 +109,10 @@ def test_a_server_stays_ready_while_its_first_adapter_loads(start, model, monkey
     assert desk.get("/readyz").status_code == 200
     loading.set()
     eventually(lambda: "cut short" in desk.get("/readyz").text)
+
+
+@pytest.mark.parametrize("order", ["", " ", "unknown", "<order_id>", "N/A"])
+def test_a_blank_or_a_placeholder_is_no_value(prompted, model, crm, order):
+    model.says(("refund", {"order": order}))
+    action = prompted(rules={"refund": {"mode": "auto"}}).say(user("Refund my order"))
+    assert (action["status"], action["missing"], crm.received) == ("pending", ["order"], [])

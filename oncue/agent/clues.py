@@ -10,9 +10,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from oncue.agent.evidence import leaves
 from oncue.agent.readout import Floats
 from oncue.core.facts import Call, Fact, Result, Speech
+from oncue.core.messages import leaves
 
 Keys = NDArray[np.int64]
 """Hashes. Those of the course that a conversation has taken are negative, and those of phrases are not."""

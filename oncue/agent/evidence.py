@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from oncue.agent import dates
 from oncue.core.facts import Call, Fact, Result, Speech
+from oncue.core.messages import leaves
 
 _UNITS = "one|two|three|four|five|six|seven|eight|nine"
 _SMALL = f"zero|{_UNITS}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
@@ -34,24 +35,8 @@ _ONE_NUMBER = r"(?<!\d\.)\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?!\.?\d)"  # 1,200.50, b
 _RUN = re.compile(rf"{_ONE_NUMBER}|\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
-def is_identifier(key: str) -> bool:
-    """Whether a key in a result is data, as in {"ORD-1182": …}, and not the name of a field."""
-    return bool(re.search(r"\d\d|@", key))
-
-
 def is_number_word(word: str) -> bool:
     return bool(_IN_WORDS.fullmatch(word))
-
-
-def leaves(value: Any, *, keys: bool = False) -> Iterator[Any]:
-    """The strings, numbers and booleans inside a JSON value and, if asked, the keys that are identifiers."""
-    if isinstance(value, dict) and keys:
-        yield from filter(is_identifier, value)
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item, keys=keys)
-    elif value is not None:
-        yield value
 
 
 def parsed(result: str) -> Any:

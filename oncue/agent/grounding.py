@@ -3,14 +3,17 @@
 import re
 from typing import Any
 
-from oncue.agent.evidence import Evidence, leaves
+from oncue.agent.evidence import Evidence
 from oncue.agent.slots import Slot, as_day
 from oncue.core.events import Source
 from oncue.core.facts import Speech, from_user
+from oncue.core.messages import leaves
 
 CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")
-_PLACEHOLDER = re.compile(r"[<{\[].*[>}\]]|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)|x+|\W+", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"[<{\[].*[>}\]]|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)|x+|\W+", re.IGNORECASE
+)
 _ECHO = 40  # facts
 _DERIVED = Source(kind="model", derived=True)
 

@@ -16,7 +16,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from oncue.agent import dates
-from oncue.agent.evidence import Evidence, Mention, leaves
+from oncue.agent.evidence import Evidence, Mention
+from oncue.core.messages import leaves
 from oncue.tools.catalog import Schema, Tool
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from oncue.agent.evidence import Evidence, Passage, leaves
+from oncue.agent.evidence import Evidence, Passage
 from oncue.agent.slots import as_day
 from oncue.agent.timing import Timing
 from oncue.core.facts import HORIZON, Call, Fact, Speech, from_user
+from oncue.core.messages import leaves
 from oncue.tools.catalog import Catalog
 
 FORESIGHT = 6

@@ -101,7 +101,7 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
         last_event_id: Annotated[int | None, Header(ge=0)] = None,
     ) -> AsyncIterator[ServerSentEvent]:
         """Messages, decisions and changed actions, from the start or after the given event id."""
-        async with aclosing(feeds.follow(id, last_event_id or after, size)) as feed:
+        async with aclosing(feeds.follow(request.user, id, last_event_id or after, size)) as feed:
             async for updates in feed:
                 if not await keyring.identify(request.headers):
                     return

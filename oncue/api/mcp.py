@@ -60,6 +60,10 @@ def mcp_server(conversations: Conversations, identify: Callable[[Context[Any, An
     async def card(context: Context[Any, Any], conversation: str, action: str) -> Action:
         if not caller(context).has(Role.APPROVE):
             raise ToolError("This key cannot approve. The action waits for an operator; check it with get_actions.")
+        if not (context.client_capabilities and context.client_capabilities.elicitation):
+            raise ToolError(
+                "This client shows no dialogs. The action waits for an operator; check it with get_actions."
+            )
         state = await _plainly(conversations.get(caller(context), conversation))
         if ready := next((one for one in state.actions if one.id == action and one.status == "ready"), None):
             return ready

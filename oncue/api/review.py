@@ -9,14 +9,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request
 from fastapi.sse import EventSourceResponse
-from pydantic import BaseModel, Field, NaiveDatetime
+from pydantic import BaseModel, Field
 
 from oncue.agent.labels import Mark
 from oncue.agent.reactions import Kind, Reaction, Reader
 from oncue.api.conversations import Body, Id
 from oncue.api.door import Keyring
-from oncue.core.access import Role
+from oncue.core.access import Caller, Role
 from oncue.core.graph import fold
+from oncue.core.messages import Moment
 from oncue.core.trail import Suggestion
 from oncue.runtime import timeline
 from oncue.runtime.assembly import Runtime
@@ -60,24 +61,29 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
     def read(said: str, answer: str) -> Reaction:
         return reader()(said, answer)
 
-    def cards(found: list[Waiting]) -> list[Card]:
+    def cards(caller: Caller, found: list[Waiting]) -> list[Card]:
+        for _, _, one in () if caller.sees_bound else found:
+            bound = runtime.toolbox.rule(one.tool).bind
+            one.arguments = {name: value for name, value in one.arguments.items() if name not in bound}
         return [
             Card(**vars(one), conversation=id, created_at=at.replace(tzinfo=UTC)) for id, at, one in reversed(found)
         ]
 
     @router.get("/inbox")
-    def get_inbox(request: Request, before: NaiveDatetime | None = None) -> Inbox:
+    def get_inbox(request: Request, before: Moment | None = None) -> Inbox:
         """Actions that wait for a person, in all the conversations that the key may see."""
-        owner = request.user.confined_to
+        owner, before = request.user.confined_to, before and before.astimezone(UTC).replace(tzinfo=None)
         unknown, ready = (
             project.suggestions.waiting(s, owner, _CARDS, b) for s, b in (("unknown", None), ("ready", before))
         )
         return Inbox(
-            ready=cards(ready), unknown=cards(unknown), older=ready[-1].created_at if len(ready) == _CARDS else None
+            ready=cards(request.user, ready),
+            unknown=cards(request.user, unknown),
+            older=ready[-1].created_at if len(ready) == _CARDS else None,
         )
 
     @router.get("/inbox/events", response_class=EventSourceResponse)
-    async def stream_inbox(request: Request, before: NaiveDatetime | None = None) -> AsyncIterator[Inbox]:
+    async def stream_inbox(request: Request, before: Moment | None = None) -> AsyncIterator[Inbox]:
         """The inbox, and then the whole of it again whenever it changes."""
         last = None
         while not ledger.closing and await keyring.identify(request.headers):

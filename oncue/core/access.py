@@ -33,6 +33,11 @@ class Caller:
         return self.has(Role.BACKEND) and not self.is_model
 
     @cached_property
+    def sees_bound(self) -> bool:
+        """Whoever approves or makes a call must see all of its arguments."""
+        return self.has(Role.BACKEND, Role.APPROVE)
+
+    @cached_property
     def confined_to(self) -> str | None:
         """The owner of the only conversations that it may see, if it may not see all."""
         everywhere = self.has(Role.BACKEND) or (self.has(Role.APPROVE) and Role.CHAT not in self.roles)

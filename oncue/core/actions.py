@@ -1,7 +1,7 @@
 """A node of the action state graph."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -33,3 +33,9 @@ class Action(BaseModel):
     expires_at: datetime | None = None
     approved_by: str | None = Field(None, description="A key's name, or `auto`.")
     undone: bool = Field(False, description="A person has since reversed the call.")
+
+    def unbound(self) -> Self:
+        """Without the arguments that came from the conversation's context, which is not for everyone."""
+        bound = {name for name, source in self.sources.items() if source.kind == "context"}
+        given = {name: value for name, value in self.arguments.items() if name not in bound}
+        return self.model_copy(update={"arguments": given}) if bound else self

@@ -52,6 +52,7 @@ class Graph:
     since: dict[str, int] = field(default_factory=dict)  # by action: `spoken` when its status or arguments last changed
     refused: set[CallKey] = field(default_factory=set)  # keys of calls that a person rejected or edited away
     made: Counter[CallKey] = field(default_factory=Counter)  # calls that were approved or made, and did not fail
+    doubted: dict[str | None, CallKey] = field(default_factory=dict)  # of those, ones that a chat client says failed
     completed: set[str] = field(default_factory=set)  # tools that Oncue, or a trusted caller, has seen succeed
     failed: set[CallKey] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
     hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
@@ -204,6 +205,9 @@ class Graph:
         if any(message.role != "assistant" for message in self.messages[keep:]):
             for action in list(self.open.values()):
                 self._close(action, "dismissed").reason = "replaced"
+        if any(message.role == "user" for message in self.messages[keep:]):
+            for run in self.runs.values():
+                run.overtaken = run.called_off = True
         for call in (call for message in self.messages[keep:] for call in message.tool_calls or []):
             if call.id in self.runs and self.runs[call.id].dispatched and not self.runs[call.id].approved.queued:
                 self.actions[call.id].status = "unknown"  # it was handed out, and the client may or may not have run it
@@ -244,9 +248,15 @@ class Graph:
     def _settle(self, message: Message, trusted: bool) -> None:
         """An untrusted result is shown, but proves nothing, and a trusted one can still replace it."""
         awaited = self._awaited.get(message.tool_call_id)
+        handed_out = bool(awaited and awaited.action and (run := self.runs.get(awaited.action.id)) and run.dispatched)
         if awaited and awaited.action:
             awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
             self.runs.pop(awaited.action.id, None)
+        if awaited:
+            call = awaited.action.id if awaited.action else message.tool_call_id
+            self.doubted.pop(call, None)
+            if message.is_error and not trusted and (handed_out or not awaited.trusted):
+                self.doubted[call] = awaited.key
         if awaited and trusted:
             self._awaited = {id: other for id, other in self._awaited.items() if other is not awaited}
             if message.is_error:

@@ -45,7 +45,7 @@ async def chat(runtime: Runtime) -> None:
             text = "".join([piece async for piece in runtime.agent_mode.speak(reply)])
             history.append(Message(role="assistant", content=text))
             log = runtime.project.log.read(name)
-            for kind, action, _ in updates(fold(name, log[:seen]), log[seen:]):
+            for kind, action, _ in updates(_VISITOR, fold(name, log[:seen]), log[seen:]):
                 if kind == "action":
                     lacks = f" needs {', '.join(action['missing'])}" if action["missing"] else ""
                     detail = f"{action['tool']} {json.dumps(action['arguments'], ensure_ascii=False)}{lacks}"

@@ -6,14 +6,14 @@ Side branches add what the log lacks: arguments at earlier steps, corrections, c
 
 from random import Random
 
-from oncue.agent.evidence import Evidence, leaves
+from oncue.agent.evidence import Evidence
 from oncue.agent.labels import windows_to_learn
 from oncue.agent.prompt import Renderer
 from oncue.agent.slots import Slot
 from oncue.agent.timing import Timing
 from oncue.agent.windows import Window, step_ends
 from oncue.core.facts import Call, Rejection, Speech, from_user
-from oncue.core.messages import Arguments
+from oncue.core.messages import Arguments, leaves
 from oncue.learner.cases import Case
 from oncue.learner.pages import UNKNOWN, Pages, Probe, Value, teachable
 from oncue.learner.second_thoughts import SecondThoughts

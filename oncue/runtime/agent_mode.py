@@ -15,8 +15,8 @@ from oncue.agent.consent import is_consent
 from oncue.core import events
 from oncue.core.access import Caller
 from oncue.core.actions import Action
-from oncue.core.errors import Conflict, OncueError, Unavailable
-from oncue.core.graph import Graph
+from oncue.core.errors import Conflict, InvalidInput, OncueError, Unavailable
+from oncue.core.graph import Graph, Run
 from oncue.core.messages import Function, Message, ToolCall
 from oncue.runtime.ledger import Draft, now
 from oncue.runtime.state import recent_actions
@@ -42,6 +42,7 @@ class Reply:
     grave: bool = False  # something did not go through, which a small model cannot be trusted to say
     asked: Action | None = None
     calls: list[ToolCall] = field(default_factory=list)
+    otherwise: str = ""  # if there is nothing else to say
     text: str = ""
 
 
@@ -58,26 +59,34 @@ class AgentMode:
         decider = self.conversations.decider
         if decider.shadow:
             raise Conflict("The server is in shadow mode, and neither replies nor hands out calls.")
+        if not history:
+            raise InvalidInput("The messages hold nothing but instructions. Send the user's message too.")
         cleared: list[str] = []
+
+        def to_hand_out(graph: Graph) -> dict[str, Run]:
+            waiting = {id: run for id, run in graph.runs.items() if not run.approved.queued and not run.dispatched}
+            return {id: run for id, run in waiting.items() if graph.actions[id].tool in client_tools}
+
+        async def clear(draft: Draft) -> None:
+            runs = to_hand_out(draft.graph).items()
+            cleared[:] = [id for id, run in runs if await self.conversations.dispatcher.clear(draft, run)]
 
         async def edit(draft: Draft) -> None:
             graph = self.conversations.admit(caller, draft, turn)
-            start, shared = _align(graph.messages, history)
-            if start + shared < len(graph.messages):
-                draft.add(events.Rewound(at=now(), keep=start + shared))
+            kept, shared = _align(graph.messages, history)
+            if kept < len(graph.messages):
+                draft.add(events.Rewound(at=now(), keep=kept))
             asked, new = graph.asked, history[shared:]
             await self.conversations.hear(caller, draft, turn.model_copy(update={"messages": new}))
             if asked and len(new) == 1 and new[0].role == "user" and is_consent(new[0].text):
                 with suppress(OncueError):  # the action has changed meanwhile, and is put to them again
                     if decider.toolbox.rule(graph.actions[asked.action].tool).consent:
                         decider.approve(draft, asked.action, asked.revision, None, f"the user, through {caller.name}")
-            cleared.clear()
-            for id, run in list(graph.runs.items()):
-                theirs = not run.approved.queued and not run.dispatched and graph.actions[id].tool in client_tools
-                if theirs and await self.conversations.dispatcher.clear(draft, run):
-                    cleared.append(id)
+            await clear(draft)
 
         graph = await self.conversations.change(conversation, edit)
+        if to_hand_out(graph).keys() - cleared:  # a result that came meanwhile has led to one
+            graph = await self.conversations.ledger.change(conversation, clear)
         reply = Reply(conversation, len(graph.messages), turn.messages, recent_actions(graph), turn.at or now())
         self._plan(reply, graph, cleared)
         return reply
@@ -135,6 +144,8 @@ class AgentMode:
             if rule.consent and not action.missing:
                 reply.asked = action
                 return
+            if action.status == "pending":
+                reply.otherwise = reply.otherwise or replies.prompt_for(action, rule.requires)
 
     async def _own_words(self, reply: Reply) -> str | None:
         written = []
@@ -165,19 +176,27 @@ class AgentMode:
             except Unavailable as error:  # a call may have been made, and the user must still hear of it
                 logger.error("%s", error)
         if plain or not (spoke or reply.asked or reply.calls):
-            yield f"\n\n{plain}" if spoke else plain or "How can I help?"
+            yield f"\n\n{plain}" if spoke else plain or reply.otherwise or "How can I help?"
 
 
 def _align(stored: Sequence[Message], history: Sequence[Message]) -> tuple[int, int]:
-    """Where a history starts among the stored messages, since a client may trim it, and for how long the two agree."""
+    """Up to which stored message, and which of the history, the two agree.
+
+    A client may trim its history at the start, or keep the opening and leave a gap after that.
+    """
     ours, theirs = list(map(_gist, stored)), list(map(_gist, history))
-    best = 0, 0
-    for start in (index for index, gist in enumerate(ours) if theirs and gist == theirs[0]):
-        shared = sum(1 for _ in takewhile(bool, map(eq, ours[start:], theirs)))
-        if start + shared == len(ours) and shared >= best[1]:
-            return start, shared
-        best = (start, shared) if shared > best[1] else best
-    return best
+    kept = shared = 0
+    for start in (index for index, gist in enumerate(ours) if gist == theirs[0]):
+        found = sum(1 for _ in takewhile(bool, map(eq, ours[start:], theirs)))
+        if start + found == len(ours) and found >= shared:
+            return len(ours), found
+        if found > shared:
+            kept, shared = start + found, found
+    if shared and stored[-1].role == "assistant":
+        for size in range(min(len(theirs) - shared, len(ours) - kept), 0, -1):
+            if theirs[shared + size - 1] == ours[-1] and theirs[shared : shared + size] == ours[-size:]:
+                return len(ours), shared + size
+    return kept, shared
 
 
 def _gist(message: Message) -> object:

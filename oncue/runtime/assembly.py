@@ -77,8 +77,9 @@ class Runtime:
                 (_POLL_SECONDS, partial(dispatcher.sweep, self.project.log)),
                 (_LIST_SECONDS, self.conversations.ledger.shed),
                 (_LIST_SECONDS, self.refresh_tools),
-                *([(_DELIVER_SECONDS, self._webhooks.deliver)] if self._webhooks else []),
             ]
+            if hooks := self._webhooks:
+                chores += [(_DELIVER_SECONDS, partial(hooks.deliver, url)) for url in hooks.urls]
             for chore in chores:
                 stack.callback(asyncio.create_task(_repeat(*chore)).cancel)
             self._stack = stack.pop_all()

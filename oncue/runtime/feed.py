@@ -11,7 +11,7 @@ from oncue.core.errors import Unavailable
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.ledger import Ledger, memory_for, seen_by
-from oncue.runtime.state import changed_actions, recent_actions
+from oncue.runtime.state import as_seen_by, changed_actions, recent_actions
 
 _POLL_SECONDS = 1  # for commits by other processes
 _MOST_BYTES = 512 * 2**20
@@ -37,7 +37,9 @@ class Feeds:
             raise Unavailable("Too many long conversations are being followed. Try again.")
         return size
 
-    async def follow(self, conversation: str, after: int, size: int) -> AsyncGenerator[list[Update], None]:
+    async def follow(
+        self, caller: Caller, conversation: str, after: int, size: int
+    ) -> AsyncGenerator[list[Update], None]:
         """Yields at least once a second, if only an empty list.
 
         It ends at an erasure, when the server stops, or when the conversation grows past the budget.
@@ -50,7 +52,7 @@ class Feeds:
             while log and not ledger.closing:
                 signal = ledger.next_change(conversation)
                 if fresh:
-                    news, grown = list(updates(graph, fresh)), max(0, memory_for(graph) - size)
+                    news, grown = list(updates(caller, graph, fresh)), max(0, memory_for(graph) - size)
                     self._bytes, size = self._bytes + grown, size + grown
                     if grown and self._bytes > _MOST_BYTES:
                         return
@@ -67,7 +69,7 @@ class Feeds:
             self._bytes -= size
 
 
-def updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
+def updates(caller: Caller, graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
     """Apply events to a graph, and say what a caller would see of them."""
     before = recent_actions(graph)
     for event in fresh:
@@ -83,7 +85,7 @@ def updates(graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:
         if isinstance(event, events.Idled):
             group.append(Update("idle", {}))
         if changed := changed_actions(before, graph):
-            group += [Update("action", action.model_dump(mode="json")) for action in changed]
+            group += [Update("action", action.model_dump(mode="json")) for action in as_seen_by(caller, changed)]
             before = recent_actions(graph)
         if isinstance(event, events.Decided | events.Undecided):
             group.append(Update("decision", {"policy": graph.policy, "no_decision": graph.no_decision}))

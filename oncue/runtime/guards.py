@@ -1,7 +1,9 @@
 """Code, not prompt, decides what may be shown and what may run."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from jsonschema import Draft202012Validator
 
@@ -10,7 +12,7 @@ from oncue.agent.evidence import parsed
 from oncue.core.actions import Action
 from oncue.core.errors import Conflict, InvalidInput, Unavailable
 from oncue.core.events import Dismissed, Proposed, Source
-from oncue.core.facts import CallKey, call_key
+from oncue.core.facts import Call, CallKey, call_key, from_user
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 from oncue.tools.catalog import Catalog
@@ -155,8 +157,17 @@ class Guards:
     def _is_spent(self, graph: Graph, new: Proposed) -> bool:
         """No nagging: a call that a person refused, or a write that was made, is not proposed again."""
         under_way = (call_key(graph.actions[run].tool, graph.actions[run].arguments) for run in graph.runs)
-        written = () if self._toolbox.offers[new.tool].tool.read_only else graph.made
-        return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *written])
+        return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *self._written(graph, new.tool)])
+
+    def _written(self, graph: Graph, tool: str) -> Iterable[CallKey]:
+        """A repeatable call counts only until the user speaks again."""
+        if not graph.made or self._toolbox.offers[tool].tool.read_only:
+            return ()
+        made = graph.made - Counter(graph.doubted.values()) if graph.doubted else graph.made
+        if not self._toolbox.is_repeatable(tool):
+            return made
+        since = takewhile(lambda fact: not from_user(fact), reversed(graph.facts))
+        return made.keys() & {call_key(one.tool, one.arguments) for one in since if isinstance(one, Call)}
 
     def _is_among(self, tool: str, arguments: Arguments, calls: Iterable[CallKey]) -> bool:
         """Giving an argument its default value is the same as leaving it out."""
@@ -174,4 +185,5 @@ def _expired(action: Action, at: datetime) -> bool:
 
 def _differs(old: Action, new: Proposed) -> bool:
     lacks = new.missing + new.requires
-    return (old.status == "ready", old.arguments, old.missing) != (new.ready and not lacks, new.arguments, lacks)
+    other = (old.status == "ready", old.arguments, old.missing) != (new.ready and not lacks, new.arguments, lacks)
+    return other or new.note not in (None, old.note)

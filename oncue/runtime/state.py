@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
+from oncue.core.access import Caller
 from oncue.core.actions import Action
 from oncue.core.graph import Graph
 
@@ -49,6 +50,10 @@ def recent_actions(graph: Graph) -> list[Action]:
     ids = [id for id in live if id not in latest] + latest
     shown = [graph.actions[id] for id in ids if id not in graph.hidden]
     return [action if action.status == "dismissed" else action.model_copy() for action in shown]
+
+
+def as_seen_by(caller: Caller, actions: list[Action]) -> list[Action]:
+    return actions if caller.sees_bound else [action.unbound() for action in actions]
 
 
 def changed_actions(before: list[Action], graph: Graph) -> list[Action]:

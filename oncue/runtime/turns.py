@@ -16,7 +16,7 @@ from oncue.runtime.dispatch import Dispatcher
 from oncue.runtime.idling import IdleTimers
 from oncue.runtime.journal import Journal
 from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
-from oncue.runtime.state import FullState, State, recent_actions
+from oncue.runtime.state import FullState, State, as_seen_by, recent_actions
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Receipt
 
@@ -53,7 +53,7 @@ class Conversations:
                 draft.receipt = receipt
                 await self.hear(caller, draft, turn)
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     def admit(self, caller: Caller, draft: Draft, turn: Turn) -> Graph:
         """Check that the caller may post this turn here, and open the conversation if it is new."""
@@ -91,7 +91,7 @@ class Conversations:
             seen_by(caller, draft.graph)
             self.decider.approve(draft, action, revision, arguments, caller.name)
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def reject(
         self,
@@ -113,7 +113,7 @@ class Conversations:
                 raise Conflict(f"Revision {revision} is stale: the action has changed since.")
             draft.add(event)
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def see(self, caller: Caller, conversation: str, action: str) -> State:
         async def edit(draft: Draft) -> None:
@@ -121,7 +121,7 @@ class Conversations:
             if ready and (one := draft.graph.trail.latest.get(action)) and not one.audience:
                 draft.add(events.Seen(at=now(), action=action, by=caller.name))
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def undo(self, caller: Caller, conversation: str, action: str) -> State:
         caller.need(Role.APPROVE)
@@ -132,7 +132,7 @@ class Conversations:
                 raise objection
             draft.add(event)
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def settle(
         self, caller: Caller, conversation: str, action: str, status: Literal["done", "failed"], result: str
@@ -140,26 +140,29 @@ class Conversations:
         caller.need(Role.APPROVE)
 
         async def edit(draft: Draft) -> None:
-            if (current := seen_by(caller, draft.graph).shown(action).status) != "unknown":
+            current, run = seen_by(caller, draft.graph).shown(action).status, draft.graph.runs.get(action)
+            if current != "unknown" and not (run and run.dispatched and not run.approved.queued):  # or was handed out
                 raise Conflict(f"Only an unknown outcome can be settled, and this action is {current}.")
             draft.add(events.Finished(at=now(), action=action, status=status, result=result, by=caller.name))
             await self.decider.decide(draft, now())
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def score(self, caller: Caller, conversation: str, score: float) -> State:
         async def edit(draft: Draft) -> None:
             seen_by(caller, draft.graph)
             draft.add(events.Scored(at=now(), score=score))
 
-        return await self._change(conversation, edit)
+        return await self._change(caller, conversation, edit)
 
     async def get(self, caller: Caller, conversation: str) -> FullState:
         graph = seen_by(caller, await self.ledger.current(conversation))
         messages = [message.model_dump(exclude_unset=True) for message in graph.messages]
         context = dict(graph.context) if caller.trusted else None
         actions = [action.model_copy() for action in graph.actions.values() if action.id not in graph.hidden]
-        return FullState.of(graph, actions, shadow=self.decider.shadow, context=context, messages=messages)
+        return FullState.of(
+            graph, as_seen_by(caller, actions), shadow=self.decider.shadow, context=context, messages=messages
+        )
 
     async def change(self, conversation: str, edit: Edit) -> Graph:
         """If the change queued calls, give them a moment, so that a quick result is in the answer."""
@@ -173,9 +176,9 @@ class Conversations:
         self._timers.close()
         await self.dispatcher.close()
 
-    async def _change(self, conversation: str, edit: Edit) -> State:
+    async def _change(self, caller: Caller, conversation: str, edit: Edit) -> State:
         graph = await self.change(conversation, edit)
-        return State.of(graph, recent_actions(graph), shadow=self.decider.shadow)
+        return State.of(graph, as_seen_by(caller, recent_actions(graph)), shadow=self.decider.shadow)
 
     async def _is_retry(self, conversation: str, receipt: Receipt) -> bool:
         stored = await self.ledger.journal.digest(conversation, receipt.key)

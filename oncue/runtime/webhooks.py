@@ -41,8 +41,13 @@ class Webhooks:
         bodies = [json.dumps(head | {"action": action.model_dump(mode="json")}) for action in changed]
         return [Delivery(f"msg_{uuid4().hex}", url, body) for body in bodies for url in self._keys]
 
-    async def deliver(self) -> None:
-        while due := await asyncio.to_thread(self._outbox.take, _AT_ONCE):
+    @property
+    def urls(self) -> list[str]:
+        return list(self._keys)
+
+    async def deliver(self, url: str) -> None:
+        """To one address, so that one that hangs delays no other."""
+        while due := await asyncio.to_thread(self._outbox.take, _AT_ONCE, self._keys.keys() - {url}):
             ended = await asyncio.gather(*map(self._attempt, due))
             await asyncio.to_thread(self._outbox.remove, [one.id for one, end in zip(due, ended, strict=True) if end])
 

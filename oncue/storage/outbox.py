@@ -1,6 +1,7 @@
 """Webhook deliveries that are still owed. They are written in the same transaction as the change that they tell of."""
 
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import delete, select, update
@@ -20,10 +21,11 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def take(self, limit: int) -> list[Delivery]:
+    def take(self, limit: int, not_to: Collection[str]) -> list[Delivery]:
         """Those that are due. Each is put off at once, for longer every time, in case this attempt fails."""
         columns = deliveries.c
-        due = select(columns.id, columns.url, columns.body, columns.attempts).where(columns.due <= time.time())
+        due = select(columns.id, columns.url, columns.body, columns.attempts)
+        due = due.where(columns.due <= time.time(), columns.url.not_in(not_to))
         with self._database.reading() as connection:
             if not connection.execute(due.limit(1)).first():
                 return []

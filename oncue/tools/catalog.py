@@ -5,13 +5,14 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from fractions import Fraction
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError
 from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -53,7 +54,7 @@ class Tool:
 
     @cached_property
     def _validator(self) -> Validator:
-        kind = _dialect(self.input_schema)
+        kind = _with_exact_multiples(_dialect(self.input_schema))
         return kind(self.input_schema, registry=Registry(), format_checker=_FORMATS)
 
     def faults(self, arguments: Arguments) -> list[ValidationError]:
@@ -128,6 +129,18 @@ def _is_no_keyword(key: str) -> bool:
 
 def _dialect(schema: Schema) -> type[Validator]:
     return validator_for(schema, default=Draft202012Validator)
+
+
+@cache
+def _with_exact_multiples(dialect: type[Validator]) -> type[Validator]:
+    """In binary, 19.99 is no multiple of 0.01."""
+
+    def multiple_of(validator: Validator, step: float, value: Any, _: Schema) -> Iterator[ValidationError]:
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield ValidationError(f"{value!r} is not a multiple of {step}")
+
+    extended: type[Validator] = extend(dialect, {"multipleOf": multiple_of})  # type: ignore[no-untyped-call]
+    return extended
 
 
 def _references(node: Any) -> Iterator[str]:

@@ -11,10 +11,18 @@ from typing import Any
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+from mcp.types import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    CallToolResult,
+    EmbeddedResource,
+    ResourceLink,
+    TextContent,
+    TextResourceContents,
+)
 
 from oncue.core.errors import InvalidInput, ToolError
-from oncue.core.messages import Arguments
+from oncue.core.messages import Arguments, leaves
 from oncue.tools.catalog import parse_tool
 from oncue.tools.listing import Listing, NotSent, Offer
 
@@ -63,10 +71,9 @@ class McpServer:
             raise
         finally:
             self._calls -= 1
-        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
         if result.is_error:
-            raise ToolError(text)
-        return text or json.dumps(result.structured_content)
+            raise ToolError(_text(result))
+        return _text(result)
 
     async def _entries(self) -> tuple[dict[str, Any], ...]:
         async with self._checking:
@@ -85,7 +92,8 @@ class McpServer:
                 await self.close()
                 while isinstance(error, ExceptionGroup):
                     error = error.exceptions[0]
-                raise NotSent(f"The MCP server cannot be reached ({type(error).__name__}: {error}).") from None
+                hint = " If it refuses the key, check `headers`." * isinstance(error, MCPError)
+                raise NotSent(f"The MCP server cannot be reached ({type(error).__name__}: {error}).{hint}") from None
 
     async def _pages(self, client: Client) -> tuple[dict[str, Any], ...]:
         async with asyncio.timeout(_LIST_SECONDS):
@@ -113,3 +121,24 @@ class McpServer:
         except Exception as error:
             if not connected.done():
                 connected.set_exception(error)
+
+
+def _text(result: CallToolResult) -> str:
+    """With the structured result too, unless the text only spells that out, as the protocol advises."""
+    parts = []
+    for part in result.content:
+        match part:
+            case TextContent(text=text) | EmbeddedResource(resource=TextResourceContents(text=text)):
+                parts.append(text)
+            case ResourceLink():
+                parts.append(f"{part.name}: {part.uri}")
+            case _:
+                parts.append(f"[{part.type}]")
+    text, data = "\n".join(parts), result.structured_content
+    if data is None or (text and all(_is_in(text, leaf) for leaf in leaves(data))):
+        return text
+    return json.dumps({"text": text, "data": data} if text else data, ensure_ascii=False)
+
+
+def _is_in(text: str, leaf: Any) -> bool:
+    return any(form in text for form in (str(leaf), *(json.dumps(leaf, ensure_ascii=one) for one in (True, False))))

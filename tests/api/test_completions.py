@@ -6,7 +6,9 @@ import re
 import openai
 import pytest
 
-from tests.crm import ask, running_crm
+from oncue.agent.decision import Candidate, Decision
+from oncue.core.events import Decided
+from tests.crm import Obedient, ask, running_crm
 from tests.shop import result, user
 
 REFUND = ask("refund", order="1182", amount=80)
@@ -166,3 +168,60 @@ def test_the_reference_never_reaches_the_policy(start):
     stored = desk.get(f"/v1/conversations/{reply.headers['X-Conversation-Id']}").json()["messages"]
     assert "(ref " in history[1]["content"] and len(stored) == 4
     assert stored[1]["content"] == 'Shall I go ahead with "refund" (order "1182", amount 80)?'
+
+
+def test_a_client_may_keep_its_opening_and_drop_what_followed(start, crm):
+    chat = Chat(desk := start(rules=CONSENT), extra_headers={"X-Conversation-Id": "c"})
+    for message in (user("hi"), user("hm"), user("so"), REFUND, user("yes")):
+        del chat.history[2:-2]
+        chat.say(message)
+    assert len(crm.received) == 1 and len(desk.get("/v1/conversations/c").json()["messages"]) == 10
+    del chat.history[1:]
+    with pytest.raises(openai.UnprocessableEntityError, match="nothing but instructions"):
+        chat.say()
+
+
+def test_an_approval_does_not_outlive_the_request_that_the_user_edits_away(start):
+    desk = start(source={"base_url": None})
+    chat = Chat(desk, tools=CLIENT_TOOLS, extra_headers={"X-Conversation-Id": "c"})
+    chat.say(REFUND)
+    desk.act("approve", desk.actions()[0])
+    del chat.history[1:]
+    assert not chat.say(user("What are your hours?")).tool_calls and desk.statuses() == ["failed"]
+
+
+def test_a_call_that_failed_at_the_client_is_offered_again_but_not_run_unasked(start):
+    desk = start(source={"base_url": None}, rules={"refund": {"mode": "auto"}})
+    chat = Chat(desk.with_key("widget", "chat"), tools=CLIENT_TOOLS, extra_headers={"X-Conversation-Id": "c"})
+    (call,) = chat.say(REFUND).tool_calls
+    assert not chat.say(result("Down", id=call.id) | {"is_error": True}).tool_calls
+    assert desk.statuses() == ["failed", "ready"]
+
+
+def test_a_call_that_was_handed_out_and_never_answered_can_be_settled(start):
+    desk = start(source={"base_url": None}, rules={"refund": {"mode": "auto"}})
+    Chat(desk, tools=CLIENT_TOOLS, extra_headers={"X-Conversation-Id": "c"}).say(REFUND)
+    assert desk.act("settle", desk.actions()[0], status="done").json()["actions"][0]["status"] == "done"
+
+
+def test_a_call_that_a_lookup_leads_to_is_handed_out_in_the_same_reply(start, crm, tmp_path):
+    class InTurn(Obedient):
+        async def decide(self, graph, tools, exploration=None):
+            tool = "show" if graph.completed else "verify"
+            return Decision(Decided(policy=self.version), {tool: Candidate(True)})
+
+    (tmp_path / "own.json").write_text('[{"name": "show"}]')
+    tools = [{"openapi": "crm.json", "base_url": crm.url}, {"file": "own.json"}]
+    desk = start(policy=InTurn, tools=tools, rules={tool: {"mode": "auto"} for tool in ("verify", "show")})
+    chat = Chat(desk, tools=[{"type": "function", "function": {"name": "show"}}])
+    assert [call.function.name for call in chat.say(user("hi")).tool_calls] == ["show"]
+
+
+def test_the_user_hears_what_a_complete_action_waits_for(start):
+    class Hesitant(Obedient):
+        async def decide(self, graph, tools, exploration=None):
+            return Decision(Decided(policy=self.version), {"verify": Candidate(False)})
+
+    waiting = Chat(start(rules={"refund": {"requires": ["verify"]}}))
+    assert waiting.say(REFUND).content == 'Before "refund", I need to do "verify".'
+    assert Chat(start(policy=Hesitant)).say(user("hi")).content == 'Would you like me to do "verify"?'

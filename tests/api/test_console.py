@@ -1,5 +1,6 @@
 """The console in a real Chromium, on a real server."""
 
+import json
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -201,3 +202,16 @@ def test_another_sites_page_cannot_act_for_a_signed_in_user(page, start, crm):
         )
         assert theirs.frames[1].locator("form, nav").count() == 0
     assert desk.statuses() == ["ready"] and not crm.received
+
+
+def test_an_edit_keeps_every_digit_of_a_long_number(page, start, tmp_path):
+    schema = {"properties": {name: {"type": "integer"} for name in ("order", "account")}}
+    (tmp_path / "own.json").write_text(json.dumps([{"name": "move", "parameters": schema}]))
+    sign_in(page, desk := start(tools=[{"file": "own.json"}]))
+    desk.say(ask("move", order=1234567890123456789, account=1))
+    expect(page.get_by_text("1234567890123456789", exact=True)).to_be_visible()
+    press(page, "Edit")
+    page.get_by_label("account").fill("9007199254740993")
+    press(page.get_by_role("dialog"), "Approve")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert desk.actions()[0]["arguments"] == {"order": 1234567890123456789, "account": 9007199254740993}

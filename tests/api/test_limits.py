@@ -101,6 +101,7 @@ def test_the_inbox_pages_and_leaves_out_what_has_expired(start):
         )
     first = desk.get("/v1/inbox").json()
     cards = first["ready"] + desk.get("/v1/inbox", params={"before": first["older"]}).json()["ready"]
+    assert desk.get("/v1/inbox", params={"before": cards[0]["created_at"]}).json()["ready"] == cards[50:]
     assert {card["conversation"] for card in cards} == {f"n{number}" for number in range(55)}
 
 

@@ -3,6 +3,7 @@ import pytest
 from tests.crm import ask
 from tests.desk import PATH, Desk
 from tests.processes import oncue
+from tests.shop import user
 
 CALLS = {
     "post": ("POST", f"{PATH}/messages", {"messages": []}),
@@ -65,3 +66,15 @@ def test_a_key_works_until_it_is_revoked_and_its_name_is_never_reused(start, tmp
     assert desk.get("/metrics").status_code == 401
     assert oncue(tmp_path, "keys", "list").stdout.split()[-3:] == ["site", "backend", "revoked"]
     assert "taken" in oncue(tmp_path, "keys", "create", "site", "--role", "chat", expect=1).stderr
+
+
+def test_a_chat_key_never_sees_an_argument_that_is_bound_from_the_context(start):
+    desk = start(rules={"refund": {"bind": {"customer": "who"}}})
+    (widget := desk.with_key("widget", "chat")).say(user("hi"))
+    desk.say(context={"who": "internal-991"})
+    assert widget.say(ask("refund", order="1"))["arguments"] == {"order": "1"}
+    for reader, sees in ((widget, False), (desk, True)):
+        with reader.sse(f"{PATH}/events") as events:
+            streamed = next(event.data for event in events if event.event == "action")
+        shown = [streamed, reader.get(PATH).text, reader.get("/v1/inbox").text]
+        assert [("refund" in text, "internal-991" in text) for text in shown] == [(True, sees)] * 3

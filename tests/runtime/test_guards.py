@@ -93,3 +93,10 @@ def test_an_undone_call_satisfies_no_precondition(start, crm):
     refund = desk.say(ask("refund", order="1"))
     desk.act("undo", verified).raise_for_status()
     assert refund["status"] == "ready" and desk.act("approve", refund).status_code == 409 and len(crm.received) == 1
+
+
+def test_a_repeatable_call_is_made_again_once_the_user_has_asked_again(start, crm):
+    desk = start(rules={"verify": {"mode": "auto", "repeatable": True}})
+    for times in (1, 2):
+        desk.say(ask("verify"))
+        assert len(crm.received) == times

@@ -89,3 +89,8 @@ def test_a_rule_that_cannot_work_is_refused(tmp_path, rule, words):
     read(tmp_path, [MCP])
     with pytest.raises(InvalidInput, match=words):
         look_up(Settings(tools=[{"file": "tools.json"}], rules={"löschen": rule}), tmp_path)
+
+
+def test_a_price_is_a_multiple_of_a_cent(tmp_path):
+    tool = read(tmp_path, [{"name": "a", "parameters": {"properties": {"sum": {"multipleOf": 0.01}}}}])["a"]
+    assert [bool(tool.faults({"sum": price})) for price in (19.99, 0.07, 1e300, 19.995)] == [False, False, False, True]

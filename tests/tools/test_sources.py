@@ -2,7 +2,11 @@ import asyncio
 import json
 import sys
 
+import pytest
+from mcp.types import CallToolResult
+
 from oncue.core.settings import Settings
+from oncue.tools import mcp
 from oncue.tools.toolbox import Toolbox, look_up
 from tests.crm import ask, eventually
 from tests.desk import open_desk
@@ -162,3 +166,31 @@ def test_a_function_that_exits_takes_nothing_down_and_a_cached_one_is_a_tool(tmp
     (tmp_path / "old.py").write_text("import functools\n@functools.cache\ndef leave(code: int): raise SystemExit(code)")
     toolbox = look_up(Settings(tools=[{"python": "old.py"}]), tmp_path)
     assert asyncio.run(toolbox.call("leave", {"code": 1}, "key")) == ("unknown", "The call ended with SystemExit.")
+
+
+@pytest.mark.parametrize(
+    ("message", "ending"),
+    [
+        ({"content": [{"type": "text", "text": "Found."}]}, ("done", "Found.")),
+        ({"content": None, "refusal": "No."}, ("failed", "The agent refused: No.")),
+        ({"content": None}, ("unknown", "The agent gave no answer in words, so it may not have finished.")),
+        (None, ("unknown", "The agent's answer is not a chat completion.")),
+    ],
+)
+def test_only_a_subagents_answer_is_success(crm, tmp_path, message, ending):
+    crm.answer = json.dumps({"choices": [{"message": message}]}).encode()
+    source = {"agent": "research", "description": "", "base_url": crm.url, "model": "m"}
+    assert asyncio.run(look_up(Settings(tools=[source]), tmp_path).call("research", {"task": "a"}, "key")) == ending
+
+
+@pytest.mark.parametrize(
+    ("part", "data", "text"),
+    [
+        ({"type": "resource", "resource": {"uri": "a://b", "text": "Body"}}, None, "Body"),
+        ({"type": "resource_link", "uri": "a://b", "name": "Bill"}, None, "Bill: a://b"),
+        ({"type": "text", "text": "Found one."}, {"id": "K7"}, '{"text": "Found one.", "data": {"id": "K7"}}'),
+        ({"type": "text", "text": '{"id": "K7"}'}, {"id": "K7"}, '{"id": "K7"}'),
+    ],
+)
+def test_no_part_of_an_mcp_result_is_lost(part, data, text):
+    assert mcp._text(CallToolResult.model_validate({"content": [part], "structuredContent": data})) == text

@@ -4,6 +4,10 @@ export const session = { me: null };
 export const can = (role) => session.me.roles.includes(role);
 export const path = (id, ...rest) => ["v1/conversations", ...[id, ...rest].map(encodeURIComponent)].join("/");
 
+/** A whole number that is too long for JavaScript, such as a 64-bit id, keeps its digits. */
+export const parse = (text) =>
+  JSON.parse(text, (_, value, { source } = {}) => (/^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? JSON.rawJSON(source) : value));
+
 export function signOut() {
   sessionStorage.clear();
   location.reload();
@@ -25,7 +29,7 @@ async function send(method, url, body, { headers, signal, key = sessionStorage.g
 
 export async function call(...request) {
   const response = await send(...request);
-  return response.status === 204 ? null : response.json();
+  return response.status === 204 ? null : parse(await response.text());
 }
 
 export const get = (url, signal) => call("GET", url, undefined, { signal });
@@ -48,7 +52,7 @@ export async function follow(url, signal, receive) {
         const lines = (rest + part.value).split("\n");
         rest = lines.pop();
         const found = lines.filter((line) => line.startsWith("data:"));
-        if (found.length) receive(JSON.parse(found.at(-1).slice(5)));
+        if (found.length) receive(parse(found.at(-1).slice(5)));
       }
     } catch (error) {
       document.body.classList.toggle("offline", !signal.aborted && error.status !== 404);

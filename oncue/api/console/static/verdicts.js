@@ -1,6 +1,6 @@
 // What a person can do with an action's card. Every request names the revision that was on the card.
 
-import { call, can, path, tools } from "./api.js";
+import { call, can, parse, path, tools } from "./api.js";
 import { button, dialog, field, h, select, shown, words } from "./dom.js";
 
 const CAUSES = [["wrong_tool", "Wrong tool: it is not wanted here"], ["too_early", "Too early: it may come back"], ["wrong_arguments", "Wrong arguments"]];
@@ -15,21 +15,21 @@ function control(whole, value, required) {
   const type = types.length === 1 ? types[0] : undefined;
   const text = value == null ? "" : type === "string" ? shown(value) : JSON.stringify(value);
   const choices = schema.enum ?? (type === "boolean" ? [true, false] : null);
-  let node, parse = JSON.parse;
+  let node, read = parse;
   if (choices) {
     node = select({ required }, [["", ""], ...choices.map((choice) => [JSON.stringify(choice), shown(choice)])], JSON.stringify(value));
   } else if (type === "string") {
     const props = { required, maxlength: schema.maxLength };
     node = text.includes("\n") ? h("textarea", props, text) : h("input", { ...props, type: schema.format === "date" ? "date" : "text", value: text });
-    parse = String;
+    read = String;
   } else if (type === "number" || type === "integer") {
     node = h("input", { type: "number", required, value: text, min: schema.minimum, max: schema.maximum, step: type === "integer" ? 1 : "any" });
-    parse = Number;
+    read = (typed) => (/^-?[1-9]\d*$/.test(typed) ? parse(typed) : Number(typed));
   } else {
     node = h("textarea.code", { required, rows: 3, placeholder: "JSON" }, text);
   }
   const initial = node.value;
-  return [node, () => (node.value === initial ? value : node.value === "" ? undefined : parse(node.value))];
+  return [node, () => (node.value === initial ? value : node.value === "" ? undefined : read(node.value))];
 }
 
 async function edit(card, act) {

@@ -14,7 +14,11 @@ _CARDS = [
     re.compile(rf"(?<!\d){shape}(?!\d)")
     for shape in (
         r"\d{13,19}",
-        *(_WIDE_GAP.join(rf"\d{{{size}}}" for size in sizes) for sizes in ((4, 4, 4, "1,4"), (4, 6, "4,5"))),
+        *(
+            gap.join(rf"\d{{{size}}}" for size in sizes)
+            for gap in (_GAP, _WIDE_GAP)
+            for sizes in ((4, 4, 4, 4), (4, 6, "4,5"), (4, 4, 4, "1,3"))
+        ),
     )
 ]
 _CARD_IN_ODD_GROUPS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
@@ -22,7 +26,7 @@ _MISTYPED_CARD = re.compile(r"(\d{4}[^\d,/]+){3}\d{4}")
 # The library's matcher gives up on a number that other digits follow. These shapes do not.
 _INTERNATIONAL = re.compile(r"\+\d(?:[ ()./-]{0,2}\d){6,14}(?!\d)")
 _AMERICAN = re.compile(r"(?<!\d)(?:\+?1[ .-]?)?(?:\([2-9]\d\d\)|[2-9]\d\d)[ .-]?\d{3}[ .-]?\d{4}(?!\d)")
-_NATIONAL = re.compile(r"(?<!\d)(?<!\d[.,/-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?!\d)")  # a trunk prefix, as most have
+_NATIONAL = re.compile(r"(?<!\d)(?<!\d[./-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?!\d)")  # a trunk prefix, as most have
 _DATE = re.compile(r"\d\d([./-])\d\d\1\d{4}\b")
 _STAND_IN = re.compile(r"<(?:email|phone|card) \d+>")
 
@@ -67,16 +71,22 @@ class StandIns:
             return text
         text = _INTERNATIONAL.sub(lambda match: self._international(match[0]), text)
         for cards in _CARDS:
-            text = cards.sub(self._card, text)
+            text = self._without(cards, text)
         text = _AMERICAN.sub(lambda match: self._name("phone", match[0]), text)
-        text = _CARD_IN_ODD_GROUPS.sub(self._card, text)
+        text = self._without(_CARD_IN_ODD_GROUPS, text)
         for found in reversed(list(PhoneNumberMatcher(text, "US", Leniency.POSSIBLE))):
             if sum(map(str.isdigit, found.raw_string)) >= 9 or re.fullmatch(r"\d{3}[-. ]\d{4}", found.raw_string):
                 text = text[: found.start] + self._name("phone", found.raw_string) + text[found.end :]
         return _NATIONAL.sub(lambda match: match[0] if _DATE.match(match[0]) else self._name("phone", match[0]), text)
 
-    def _card(self, match: re.Match[str]) -> str:
-        return self._name("card", match[0]) if _is_card(match[0]) else match[0]
+    def _without(self, cards: re.Pattern[str], text: str) -> str:
+        """A match that is no card may hold the start of one."""
+        start = 0
+        while found := cards.search(text, start):
+            if _is_card(found[0]):
+                text = text[: found.start()] + self._name("card", found[0]) + text[found.end() :]
+            start = found.start() + 1
+        return text
 
     def _international(self, text: str) -> str:
         """The groups of digits up to which it is a real number, or else all of them if they are many."""

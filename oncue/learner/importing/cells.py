@@ -133,12 +133,19 @@ def _readings(text: str) -> dict[str, int | float]:
     return found
 
 
+def as_id(text: str) -> str:
+    """A column of ids with a gap in it is often saved as floats."""
+    return text.removesuffix(".0") if text.removesuffix(".0").isdigit() else text
+
+
 def filled(text: str) -> str:
     return "" if text in EMPTY else text
 
 
-def intact(text: str) -> str:
-    if (found := re.fullmatch(r"\d(?:[.,](\d+))?E\+(\d\d)", text)) and int(found[2]) > len(found[1] or ""):
+def intact(text: str, *, number: bool = False) -> str:
+    """As a `number`, 6.55E+01 has lost nothing."""
+    found = re.fullmatch(r"\d(?:[.,](\d+))?E\+(\d\d)", text)
+    if found and not (number and int(found[2]) <= len(found[1] or "")):
         raise InvalidInput(f"a spreadsheet has cut digits off {text}; export that column as text")
     return text
 
@@ -152,17 +159,17 @@ def typed(text: str, schema: Schema, numbers: Numbers, moments: Moments) -> Any:
             return text if text in same else same[0]
         if option.get("format") in ("date", "date-time"):
             return moments(text).isoformat()[: 10 if option["format"] == "date" else None]
-        if "string" in kinds:  # a column of ids with a gap in it is often saved as floats
-            return text.removesuffix(".0") if re.fullmatch(r"[1-9]\d{3,}\.0", text) else text
+        if "string" in kinds:
+            return intact(text)
         if "number" in kinds or "integer" in kinds:
-            return numbers(text)
+            return numbers(intact(text, number=True))
         if "boolean" in kinds:
             if text.lower() not in _TRUTHS:
                 raise InvalidInput(f"{text[:40]!r} is neither true nor false")
             return _TRUTHS[text.lower()]
         if "array" in kinds or "object" in kinds:
             return from_json(text)
-    return text
+    return intact(text)
 
 
 def from_json(text: str) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oncue.core.errors import InvalidInput
-from oncue.learner.importing.cells import Moments, Unclear, filled, intact
+from oncue.learner.importing.cells import Moments, Unclear, as_id, filled, intact
 from oncue.learner.importing.mapping import Mapping
 from oncue.learner.importing.rows import ACTION, Reader, action_reader, message_reader
 from oncue.learner.importing.sheets import Sheet, plain
@@ -93,8 +93,7 @@ class Join:
         moments = Moments((when(line.cells) for line in sheet), self.mapping.dates, self.mapping.timezone)
         previous = None
         for number, cells, overflows in sheet:
-            id = filled(cells[conversation])
-            id = id.removesuffix(".0") if id.removesuffix(".0").isdigit() else id
+            id = as_id(filled(cells[conversation]))
             if conversation == 0 and not any(cells[1:]):  # a footer, or a heading between tickets
                 continue
             try:

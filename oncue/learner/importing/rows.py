@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from oncue.core.errors import InvalidInput
 from oncue.core.messages import Arguments
-from oncue.learner.importing.cells import EMPTY, Moments, Numbers, Unclear, filled, from_json, intact, typed
+from oncue.learner.importing.cells import EMPTY, Moments, Numbers, Unclear, as_id, filled, from_json, intact, typed
 from oncue.learner.importing.mapping import Mapping
 from oncue.learner.importing.sheets import Sheet, plain
 from oncue.tools.catalog import Catalog
@@ -46,8 +46,7 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
     if catalog and (unknown := [name for name in mapped if plain(name) not in parameters]):
         raise InvalidInput(f"The mapping names the argument {unknown[0]!r}, which no tool in the catalog has.")
     sheet.check_unique(place for name, place in rest.items() if plain(name) in parameters or not (catalog or mapped))
-    by_name = {plain(sheet.headings[columns["conversation"]]): columns["conversation"]}
-    by_name |= {plain(name): place for name, place in (rest | mapped).items()}
+    by_name = {plain(name): place for name, place in (rest | mapped).items()}
     guessed = {
         plain(sheet.headings[columns[field]]): field
         for field in ("time", "result")
@@ -66,9 +65,11 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
             if (field := guessed.get(plain(name))) and plain(name) not in by_name:
                 raise Unclear(
                     f"the column {name} may be the action's {field}, or an argument of {tool}; "
-                    f"name the action's `{field}` in the mapping"
+                    f"name the action's `{field}` in the mapping, or that column under `arguments`"
                 )
         found = {name: by_name[plain(name)] for name in catalog[tool].parameters if plain(name) in by_name}
+        thread = plain(sheet.headings[columns["conversation"]])
+        found = {name: columns["conversation"] for name in catalog[tool].required if plain(name) == thread} | found
         if lacking := sorted(catalog[tool].required - found.keys()):
             raise Unclear(f"no column holds the {lacking[0]} of {tool}; name it under `arguments` in the mapping")
         return found
@@ -77,10 +78,11 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
         if "arguments" in columns:
             found: Arguments = from_json(filled(cells[columns["arguments"]]) or "{}")
             return found
-        given = {name: place for name, place in places(tool).items() if intact(cells[place]) not in EMPTY}
+        given = {name: place for name, place in places(tool).items() if cells[place] not in EMPTY}
+        texts = {name: as_id(cells[at]) if plain(name).endswith("id") else cells[at] for name, at in given.items()}
         if tool not in catalog:
-            return {name: cells[place] for name, place in given.items()}
-        return {name: typed(cells[at], catalog[tool].parameters[name], *readers(at)) for name, at in given.items()}
+            return {name: intact(text) for name, text in texts.items()}
+        return {name: typed(texts[name], catalog[tool].parameters[name], *readers(at)) for name, at in given.items()}
 
     def read(cells: list[str]) -> Content:
         if not (name := filled(cells[columns["tool"]])):

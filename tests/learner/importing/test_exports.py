@@ -213,7 +213,7 @@ def test_a_databases_nulls_are_empty_and_an_id_saved_as_a_float_is_whole(join):
 
 
 def test_a_column_that_is_named_like_a_parameter_is_not_taken_for_the_actions_time(join, catalog, monkeypatch):
-    schema = {"properties": {name: {"type": "string"} for name in ("time", "ticket_id")}}
+    schema = {"properties": {name: {"type": "string"} for name in ("time", "ticket_id")}, "required": ["ticket_id"]}
     monkeypatch.setitem(catalog, "book", Tool(name="book", input_schema=schema))
     rows = [["ticket_id", "action", "time", "timestamp"], ["T1", "book", "10:30", "2027-03-13 10:01"]]
     assert join(actions=rows)[0]["T1"][2] == ("book", {"time": "10:30", "ticket_id": "T1"})

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from oncue.agent.vllm.pool import Pool
+from oncue.agent.vllm.replica import Down
 from oncue.agent.vllm.sleep import asleep
 from oncue.core.errors import Unavailable
 from oncue.core.settings import VllmSettings
@@ -56,3 +57,23 @@ def test_replicas_wake_up_even_if_training_fails(pair):
     pair[0].status = 404
     with pytest.raises(Unavailable, match="--enable-sleep-mode"), asleep(settings):
         pytest.fail("training began")
+
+
+def test_a_replica_that_cannot_load_holds_up_no_other_and_a_private_adapter_always_goes(pair, monkeypatch):
+    async def refuse(*_, **__):
+        raise Down("It is overloaded.")
+
+    async def disprove(*_):
+        raise Unavailable("It answers as the base model does.")
+
+    async def run():
+        pool = Pool(VllmSettings(urls=[mock.url for mock in pair]), "/adapters", "own-")
+        monkeypatch.setattr(pool.replicas[0], "command", refuse)
+        await pool.install("good", lambda *_: asyncio.sleep(0))
+        with pytest.raises(Unavailable, match="base model"):
+            await pool.install("bad", disprove)
+        await pool.aclose()
+
+    asyncio.run(run())
+    unloaded = {json.loads(one.body)["lora_name"] for one in pair[1].received if "unload" in one.path}
+    assert unloaded == {"own-good", "own-bad"}

@@ -34,6 +34,7 @@ class Pool:
         self._folder, self._prefix = folder.rstrip("/"), prefix
         self._proofs: dict[str, Proof] = {}  # by version
         self._loading: defaultdict[Replica, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sent: defaultdict[Replica, set[str]] = defaultdict(set)  # even those that then failed their proof
         self._unwanted: dict[tuple[Replica, str], float] = {}  # since when
 
     async def install(self, version: str, proof: Proof) -> None:
@@ -41,8 +42,9 @@ class Pool:
         self._proofs[version] = proof
         attempts = (self._ensure(replica, version) for replica in self.replicas)
         errors = [error for error in await asyncio.gather(*attempts, return_exceptions=True) if error]
-        if fatal := [error for error in errors if not isinstance(error, Down) or len(errors) == len(self.replicas)]:
-            raise fatal[0]
+        fatal = [error for error in errors if not isinstance(error, Down)]
+        if fatal or len(errors) == len(self.replicas):
+            raise (fatal or errors)[0]
 
     def release(self, version: str) -> None:
         self._proofs.pop(version, None)
@@ -70,7 +72,7 @@ class Pool:
 
     async def aclose(self) -> None:
         for replica in self.replicas:
-            for name in replica.ready if self._prefix != SERVED else ():
+            for name in self._sent[replica] if self._prefix != SERVED else ():
                 with suppress(Unavailable):
                     await replica.command("/v1/unload_lora_adapter", lora_name=name)
             await replica.close()
@@ -80,13 +82,14 @@ class Pool:
             return
         async with self._loading[replica]:
             if name not in replica.ready and name not in await replica.models():
+                self._sent[replica].add(name)
                 try:
                     await replica.command(
                         "/v1/load_lora_adapter", lora_name=name, lora_path=f"{self._folder}/{version}"
                     )
                 except Unavailable as error:
                     if name not in await replica.models():  # else another process was quicker
-                        raise Unavailable(f"The adapter {version} was not loaded. {error}") from None
+                        raise type(error)(f"The adapter {version} was not loaded. {error}") from None
             if name not in replica.ready and (proof := self._proofs.get(version)):
                 await proof(replica, name)
                 replica.ready.add(name)

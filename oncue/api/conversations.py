@@ -1,7 +1,6 @@
 """The routes under `/v1/conversations`."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
@@ -12,7 +11,7 @@ from oncue.api.door import Keyring
 from oncue.core.events import Cause
 from oncue.core.messages import ID_PATTERN, JsonObject
 from oncue.runtime.assembly import Runtime
-from oncue.runtime.feed import Feeds
+from oncue.runtime.feed import Feed, Feeds
 from oncue.runtime.state import FullState, State
 from oncue.runtime.turns import Turn
 
@@ -89,24 +88,26 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
         """Say how a call ended whose outcome is `unknown`."""
         return await conversations.settle(request.user, id, action, settlement.status, settlement.result)
 
-    async def admit_reader(id: Id, request: Request) -> int:
-        return await feeds.admit(request.user, id)
+    async def open_feed(
+        id: Id,
+        request: Request,
+        after: Annotated[int, Query(ge=0)] = 0,
+        last_event_id: Annotated[int | None, Header(ge=0)] = None,
+    ) -> AsyncIterator[Feed]:
+        """A dependency, since FastAPI does not close a route's own generator when its reader leaves."""
+        async with feeds.open(request.user, id, last_event_id or after) as feed:
+            yield feed
 
     @router.get("/events", response_class=EventSourceResponse)
     async def stream_events(
-        id: Id,
-        request: Request,
-        size: Annotated[int, Depends(admit_reader)],
-        after: Annotated[int, Query(ge=0)] = 0,
-        last_event_id: Annotated[int | None, Header(ge=0)] = None,
+        request: Request, feed: Annotated[Feed, Depends(open_feed)]
     ) -> AsyncIterator[ServerSentEvent]:
         """Messages, decisions and changed actions, from the start or after the given event id."""
-        async with aclosing(feeds.follow(request.user, id, last_event_id or after, size)) as feed:
-            async for updates in feed:
-                if not await keyring.identify(request.headers):
-                    return
-                for kind, data, position in updates:
-                    yield ServerSentEvent(event=kind, data=data, id=str(position) if position else None)
+        async for updates in feed:
+            if not await keyring.identify(request.headers):
+                return
+            for kind, data, position in updates:
+                yield ServerSentEvent(event=kind, data=data, id=str(position) if position else None)
 
     @router.post("/outcome")
     async def post_outcome(id: Id, outcome: Outcome, request: Request) -> State:

@@ -1,8 +1,8 @@
 """A conversation as a stream of what callers can see, derived from the log so that it can resume anywhere."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from oncue.core import events
@@ -24,49 +24,57 @@ class Update(NamedTuple):
     position: int | None = None  # on the last update of a group: resume after this
 
 
+Feed = AsyncGenerator[list[Update], None]
+
+
 class Feeds:
     """Each reader folds the log for itself, so they share a budget of memory."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._bytes = ledger, 0
 
-    async def admit(self, caller: Caller, conversation: str) -> int:
-        """Returns the memory that a reader will need."""
-        size = memory_for(seen_by(caller, await self._ledger.current(conversation)))
-        if self._bytes + size > _MOST_BYTES:
-            raise Unavailable("Too many long conversations are being followed. Try again.")
-        return size
-
-    async def follow(
-        self, caller: Caller, conversation: str, after: int, size: int
-    ) -> AsyncGenerator[list[Update], None]:
-        """Yields at least once a second, if only an empty list.
+    @asynccontextmanager
+    async def open(self, caller: Caller, conversation: str, after: int) -> AsyncIterator[Feed]:
+        """The feed yields at least once a second, if only an empty list.
 
         It ends at an erasure, when the server stops, or when the conversation grows past the budget.
         """
-        ledger = self._ledger
-        self._bytes += size
+        held = 0
+
+        def fits(graph: Graph) -> bool:
+            nonlocal held
+            if (more := max(0, memory_for(graph) - held)) and self._bytes + more > _MOST_BYTES:
+                return False
+            self._bytes, held = self._bytes + more, held + more
+            return True
+
+        if not fits(seen_by(caller, await self._ledger.current(conversation))):
+            raise Unavailable("Too many long conversations are being followed. Try again.")
         try:
-            log = await ledger.journal.read(conversation) if self._bytes <= _MOST_BYTES else []
-            graph, fresh = await asyncio.to_thread(fold, conversation, log[:after]), log[after:]
-            while log and not ledger.closing:
-                signal = ledger.next_change(conversation)
-                if fresh:
-                    news, grown = list(updates(caller, graph, fresh)), max(0, memory_for(graph) - size)
-                    self._bytes, size = self._bytes + grown, size + grown
-                    if grown and self._bytes > _MOST_BYTES:
-                        return
-                    yield news
-                # The last event is read again, to notice an erasure even if the id has been used again since.
-                last, log = log[-1], await ledger.journal.read(conversation, graph.length - 1)
-                if log[:1] != [last]:
-                    return
-                if not (fresh := log[1:]):
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(signal.wait(), _POLL_SECONDS)
-                    yield []
+            async with aclosing(_follow(self._ledger, caller, conversation, after, fits)) as feed:
+                yield feed
         finally:
-            self._bytes -= size
+            self._bytes -= held
+
+
+async def _follow(ledger: Ledger, caller: Caller, conversation: str, after: int, fits: Callable[[Graph], bool]) -> Feed:
+    log = await ledger.journal.read(conversation)
+    graph, fresh = await asyncio.to_thread(fold, conversation, log[:after]), log[after:]
+    while log and not ledger.closing:
+        signal = ledger.next_change(conversation)
+        if fresh:
+            news = list(updates(caller, graph, fresh))
+            if not fits(graph):
+                return
+            yield news
+        # The last event is read again, to notice an erasure even if the id has been used again since.
+        last, log = log[-1], await ledger.journal.read(conversation, graph.length - 1)
+        if log[:1] != [last]:
+            return
+        if not (fresh := log[1:]):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(signal.wait(), _POLL_SECONDS)
+            yield []
 
 
 def updates(caller: Caller, graph: Graph, fresh: Sequence[Event]) -> Iterator[Update]:

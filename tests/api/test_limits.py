@@ -174,6 +174,20 @@ def test_readers_of_long_conversations_share_a_budget_of_memory(start, monkeypat
         assert next(iter(events)).event == "message"
 
 
+def test_a_reader_that_leaves_in_the_backlog_gives_its_memory_back(start, monkeypatch):
+    monkeypatch.setattr(feed, "_MOST_BYTES", 40_000_000)
+    desk = start()
+    for _ in range(8):
+        desk.say(user("x" * 900_000))
+
+    def leaves():
+        with desk.stream("GET", f"{PATH}/events") as answer:
+            return answer.is_success and next(answer.iter_bytes())
+
+    for _ in range(3):
+        eventually(leaves, 10)
+
+
 def test_half_a_character_in_a_models_name_is_refused(start):
     body = '{"model": "\\ud800", "messages": [{"role": "user", "content": "hi"}]}'
     assert (

@@ -1,6 +1,5 @@
 """Routes for following and steering what Oncue learns: tools' figures, runs, adapters and the canary."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Request
@@ -9,7 +8,7 @@ from pydantic import BaseModel, Field
 from oncue.agent.timing import Calibration
 from oncue.api.conversations import Body
 from oncue.core.access import Role
-from oncue.core.errors import Damaged, InvalidInput, NotFound
+from oncue.core.errors import Conflict, Damaged, InvalidInput, NotFound
 from oncue.core.settings import Mode
 from oncue.runtime import canary, overview
 from oncue.runtime.assembly import Runtime
@@ -111,9 +110,9 @@ def routes(runtime: Runtime) -> APIRouter:
     async def roll_back(request: Request, body: Rollback | None = None) -> Rollout:
         """End the canary if there is one, and otherwise go back to the adapter before."""
         request.user.need(Role.ADMIN)
-        reason, after = f"by {request.user.name}", body.after if body else None
-        change = await asyncio.to_thread(project.adapters.roll_back, reason, after=after)
-        await serving.refresh(project)
-        return change
+        try:
+            return await serving.roll_back(project, f"by {request.user.name}", body.after if body else None)
+        except Damaged as error:
+            raise Conflict(f"{error} Promote another version instead.") from None
 
     return router

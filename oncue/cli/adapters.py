@@ -1,11 +1,14 @@
 """`oncue adapters`."""
 
 import json
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, adapter_or_default
+
+if TYPE_CHECKING:
+    from oncue.storage.project import Project
 
 app = typer.Typer(help="List, inspect, promote and roll back adapters.", no_args_is_help=True)
 
@@ -48,17 +51,10 @@ def show(
 @app.command()
 def promote(version: str, config: Config = DEFAULT_CONFIG) -> None:
     """Serve an adapter to everyone, whatever the gate said, once it is seen to load. Running servers follow."""
-    import asyncio
-
-    from oncue.runtime.serving import serving_alone
     from oncue.storage.project import Project
 
-    async def vet() -> None:
-        async with serving_alone(project, version):
-            project.adapters.promote(version, "by hand")
-
-    project = Project(config)
-    asyncio.run(vet())
+    _see_it_load(project := Project(config), version)
+    project.adapters.promote(version, "by hand")
     print(f"Promoted {version}.")
 
 
@@ -67,4 +63,19 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
     """End the canary if there is one, and otherwise go back to the adapter before. Every conversation moves."""
     from oncue.storage.project import Project
 
-    print(f"Rolled back to {Project(config).adapters.roll_back('by hand').version or 'the prompted policy'}.")
+    project = Project(config)
+    if version := project.adapters.previous():
+        _see_it_load(project, version)
+    print(f"Rolled back to {project.adapters.roll_back('by hand').version or 'the prompted policy'}.")
+
+
+def _see_it_load(project: "Project", version: str) -> None:
+    import asyncio
+
+    from oncue.runtime.serving import serving_alone
+
+    async def load() -> None:
+        async with serving_alone(project, version):
+            pass
+
+    asyncio.run(load())

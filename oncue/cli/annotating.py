@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
-from oncue.cli.output import output_file
+from oncue.cli.output import lines_of, output_file
 from oncue.core.errors import InvalidInput, NotFound
 
 app = typer.Typer()
@@ -25,6 +25,7 @@ def annotate(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Find the windows in which each call was timely, and audit them. Exits with 1 if any was left out."""
+    from oncue.agent.labels import Labels
     from oncue.cli.display import progress, show_figures
     from oncue.learner.annotation import review
     from oncue.learner.annotation.survey import survey
@@ -34,6 +35,8 @@ def annotate(
     figures: dict[str, Any] = {"source": (source := "oracle" if oracle else "rule")}
     if output and output.suffix.lower() == ".csv":
         raise InvalidInput("--output writes JSON Lines. For a CSV that a person can correct, use --sample.")
+    if output and sample and output.resolve() == sample.resolve():
+        raise InvalidInput("--output and --sample need a file each.")
     if corrections and (oracle or limit or output or sample):
         raise InvalidInput("--corrections goes alone.")
     if corrections:
@@ -41,7 +44,8 @@ def annotate(
     elif not (ids := [entry.id for entry in project.log.learnable(limit=limit)]):
         raise NotFound("There are no conversations to annotate. Add some with `oncue import FILE`.")
     else:
-        with output_file(output, b'"statuses": [') as file, output_file(sample) as sheet, progress() as report:
+        own = lines_of("id", *Labels.model_fields, "statuses")
+        with output_file(output, own) as file, output_file(sample) as sheet, progress() as report:
             if oracle:
                 from oncue.learner.annotation.oracle import consult  # the SDK is slow to import
 

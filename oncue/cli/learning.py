@@ -9,13 +9,12 @@ import typer
 
 from oncue.cli import logs
 from oncue.cli.importing import Actions, Columns, Split
-from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default, tidy_up_at_sigterm
 from oncue.cli.output import check_output, output_file
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
-_HTML = b"<!doctype html>"
 _SHOWN_ROWS = 100
 _POLICIES = "An adapter's version, never, or prompted:FORM. Repeatable. Default: the promoted adapter."
 
@@ -33,6 +32,7 @@ def learn(
     """Train an adapter on what is new, and let it serve if it passes the gate. Resumes if interrupted."""
     from oncue.storage.project import Project
 
+    tidy_up_at_sigterm()
     project = Project(config)
     logs.configure(project.settings.serve.log_format)
     if every or on_request:
@@ -72,10 +72,11 @@ def evaluate(
     from oncue.runtime.serving import PROMPTED
     from oncue.storage.project import Project
 
+    tidy_up_at_sigterm()
     project = Project(config)
     prompted = project.settings.prompted
     names = policies or [policy_or_default(project, None)]
-    check_output(html, _HTML)
+    check_output(html, _is_html)
     names = list(dict.fromkeys(names + ([NEVER, *(PROMPTED if prompted else ())] if compare else [])))
     problems: list[str] = []
     join = Join.of(actions, mapping)
@@ -91,5 +92,9 @@ def evaluate(
     if html:
         from oncue.learner.report import render
 
-        with output_file(html, _HTML) as page:
+        with output_file(html, _is_html) as page:
             print(render(results, file.name), file=page)
+
+
+def _is_html(first_line: bytes) -> bool:
+    return first_line.strip() == b"<!doctype html>"

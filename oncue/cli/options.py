@@ -1,5 +1,6 @@
 """What every command shares."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,6 +31,11 @@ def adapter_or_default(project: "Project", version: str | None) -> str:
     if not (found := version or project.adapters.active()):
         raise NotFound("There is no adapter yet. Run `oncue learn` first.")
     return found
+
+
+def tidy_up_at_sigterm() -> None:
+    """As at Ctrl-C, so that no copy of the database is left behind, and no vLLM asleep."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 class Problems:

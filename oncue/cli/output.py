@@ -1,19 +1,32 @@
 """The files that commands write."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
 from oncue.core.errors import Conflict, InvalidInput
 
+IsOwn = Callable[[bytes], bool]
+"""Whether a file with this first line is an earlier output of the command."""
+
+
+def lines_of(*keys: str) -> IsOwn:
+    def has_just_those(line: bytes) -> bool:
+        with suppress(ValueError, TypeError):
+            return set(json.loads(line)) == set(keys)
+        return False
+
+    return has_just_those
+
 
 @contextmanager
-def output_file(path: Path | None, own: bytes | None = None) -> Iterator[IO[str] | None]:
+def output_file(path: Path | None, own: IsOwn | None = None) -> Iterator[IO[str] | None]:
     """It is private to its owner, and appears only if the block ends well.
 
-    It replaces no file, except an earlier output of the same kind, whose first line holds `own`.
+    It replaces no file, except an earlier output of the same kind.
     """
     if path is None:
         yield None
@@ -31,7 +44,7 @@ def output_file(path: Path | None, own: bytes | None = None) -> Iterator[IO[str]
                 Path(file.name).unlink(missing_ok=True)
 
 
-def check_output(path: Path | None, own: bytes | None = None) -> None:
+def check_output(path: Path | None, own: IsOwn | None = None) -> None:
     """Call it before long work that `output_file` follows."""
     if path is None or path.is_fifo() or path.is_char_device():
         return
@@ -40,5 +53,5 @@ def check_output(path: Path | None, own: bytes | None = None) -> None:
     if path.exists():
         with path.open("rb") as file:
             first = file.readline(2**20)
-        if first and not (own and own in first):
+        if first and not (own and own(first)):
             raise Conflict(f"{path} exists, and is not overwritten. Choose another name.")

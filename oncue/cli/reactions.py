@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
-from oncue.cli.output import check_output, output_file
+from oncue.cli.output import check_output, lines_of, output_file
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
-_OWN = b'"segments": ['
+_OWN = lines_of("id", "segments")
 
 
 @app.command()

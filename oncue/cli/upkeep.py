@@ -1,12 +1,11 @@
 """Commands for whoever operates a project: doctor, backup, restore and erase."""
 
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, Config
+from oncue.cli.options import DEFAULT_CONFIG, Config, tidy_up_at_sigterm
 from oncue.cli.output import check_output
 from oncue.core.errors import InvalidInput, NotFound
 
@@ -34,7 +33,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A new tar file.")], config
     check_output(file)
     if file.exists() and not file.is_file():
         raise InvalidInput(f"A backup goes into a file, and {file} is not one.")
-    _tidy_up_at_sigterm()
+    tidy_up_at_sigterm()
     print(f"Saved {back_up(Project(config), file)} conversations in {file}.")
 
 
@@ -48,7 +47,7 @@ def restore(
     from oncue.storage import backup
     from oncue.storage.project import Project
 
-    _tidy_up_at_sigterm()
+    tidy_up_at_sigterm()
     print(f"Restored {backup.restore(Project(config), file, replace=replace)} conversations.")
 
 
@@ -71,8 +70,3 @@ def erase(
     print(f"Erased {len(gone)} conversations. Adapters that learned from them: {', '.join(adapters) or 'none'}.")
     if absent := sorted({*(conversations or [])} - {*gone}) or ([str(customer)] if not gone else []):
         raise NotFound(f"Nothing is stored for {', '.join(map(repr, absent))}.")
-
-
-def _tidy_up_at_sigterm() -> None:
-    """As at Ctrl-C, so that no copy of the database is left behind."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)

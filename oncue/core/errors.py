@@ -29,7 +29,7 @@ class Unavailable(OncueError):
 
 
 class Damaged(Unavailable):
-    """An adapter's files cannot be used, and will not be usable later."""
+    """An adapter's or a database's files cannot be used, and will not be usable later."""
 
 
 class TooLarge(InvalidInput):

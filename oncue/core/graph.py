@@ -4,7 +4,7 @@ The fold is total. An event that the rules forbid changes nothing, so no order o
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -53,7 +53,6 @@ class Graph:
     refused: set[CallKey] = field(default_factory=set)  # keys of calls that a person rejected or edited away
     made: Counter[CallKey] = field(default_factory=Counter)  # calls that were approved or made, and did not fail
     doubted: dict[str | None, CallKey] = field(default_factory=dict)  # of those, ones that a chat client says failed
-    completed: set[str] = field(default_factory=set)  # tools that Oncue, or a trusted caller, has seen succeed
     failed: set[CallKey] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
     hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
     runs: dict[str, Run] = field(default_factory=dict)  # by action, while it is running or unknown
@@ -76,6 +75,12 @@ class Graph:
     _awaited: dict[str | None, _Awaited] = field(default_factory=dict)  # by tool call id
     _day: date | None = None
     _latest: dict[str, Action] = field(default_factory=dict)  # by tool
+    _successes: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def completed(self) -> Set[str]:
+        """Tools with a call that Oncue, or a trusted caller, has seen succeed, and that was not undone."""
+        return self._successes.keys()
 
     def apply(self, event: Event) -> None:
         self.length += 1
@@ -117,7 +122,7 @@ class Graph:
                 self._reject(event)
             case "undone":
                 (action := self.actions[event.action]).undone = True
-                self.completed.discard(action.tool)
+                self._successes -= Counter([action.tool])
                 self.refused.add(call_key(action.tool, action.arguments))
             case "withheld":
                 self.learn = False
@@ -262,7 +267,7 @@ class Graph:
             if message.is_error:
                 self.made -= Counter([awaited.key])
             elif awaited.trusted:
-                self.completed.add(awaited.tool)
+                self._successes[awaited.tool] += 1
 
     def _finish(self, event: events.Finished) -> None:
         action = self.actions[event.action]
@@ -273,7 +278,7 @@ class Graph:
         del self.runs[action.id]
         self._awaited = {id: one for id, one in self._awaited.items() if one.action is not action}
         if event.status == "done":
-            self.completed.add(action.tool)
+            self._successes[action.tool] += 1
         else:
             self.made -= Counter([call_key(action.tool, action.arguments)])
             self.failed.add(call_key(action.tool, action.arguments))

@@ -31,7 +31,7 @@ _ENOUGH_CALLS = 20
 _LEAST_PRECISION = 0.1
 _RUNS_OF_A_TASK = 2
 _MOST_TASKS = 100
-_NO_CALLS = "no held-out conversation has a call to judge it by"
+_NO_CALLS = "no held-out conversation has a call to judge it by; note that all of one `customer` go to one split"
 
 
 class Judgement(NamedTuple):
@@ -52,7 +52,8 @@ def on_logs(
     """`form` is that of the prompted policy, if it has been serving."""
     tools, play = list(project.catalog), partial(_replay, project, cases, report)
     new = _count(tools, cases, traces := play(candidate))
-    found = compare(tools, new, _if_able(project, lambda version: _count(tools, cases, play(version)), incumbent))
+    old = _if_able(project, lambda version: _count(tools, cases, play(version)), incumbent)
+    found = compare(tools, new, old, refitted=old is not None and _is_refitted(project, candidate, str(incumbent)))
     if lost := dropped(_run_unasked_by(project, candidate), cases, traces):
         reason = (
             f"it would all but stop calling {', '.join(lost)}, which runs unasked and so is not taught. "
@@ -87,6 +88,12 @@ def beside_prompted(
     )
 
 
+def _is_refitted(project: Project, candidate: str, incumbent: str) -> bool:
+    ours, theirs = (Manifest.load(project.adapters.folder(version)) for version in (candidate, incumbent))
+    speaks = ours.format.replies is not None and theirs.format.replies is None
+    return speaks or ours.catalog_hash != theirs.catalog_hash
+
+
 def _run_unasked_by(project: Project, version: str) -> set[str]:
     settings, calibration = project.settings, Manifest.load(project.adapters.folder(version)).calibration
     automatic = {tool for tool, rule in settings.rules.items() if rule.mode == "auto"}
@@ -109,8 +116,11 @@ def _count(tools: Sequence[str], cases: Sequence[Case], traces: Sequence[Trace])
     return counts
 
 
-def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
-    """With no incumbent, it has only to be neither silent nor wild."""
+def compare(tools: Sequence[str], new: Counts, old: Counts | None, *, refitted: bool = False) -> Judgement:
+    """With no incumbent, it has only to be neither silent nor wild.
+
+    One that is `refitted`, to another catalog or to write replies, has only not to be clearly worse.
+    """
     suggested, logged, timely = new[:, 0].sum((0, 1))
     figures: dict[str, Any] = {"conversations": len(new), "calls": round(logged), "candidate": _scores(tools, new)}
     if old is None:
@@ -136,9 +146,9 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None) -> Judgement:
         worse = worse or ["the tools that are called"]
     figures |= {"gain": round(float(gains[0]), 4), "bound": round(bound, 4), "regressed": worse}
     reason = f"its mean of tool and exact F1 differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
-    return Judgement(
-        bound > 0 and not worse, reason + f", and it is worse on {', '.join(worse)}" * bool(worse), figures, bool(worse)
-    )
+    reason += f", and it is worse on {', '.join(worse)}" * bool(worse)
+    good = np.percentile(gains, 100 - _BOUND) >= -_SLACK if refitted else bound > 0
+    return Judgement(bool(good) and not worse, reason, figures, bool(worse))
 
 
 def in_simulation(project: Project, candidate: str, incumbent: str | None, report: Report) -> Judgement:

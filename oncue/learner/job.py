@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from oncue.agent.manifest import Manifest
-from oncue.core.errors import Conflict, OncueError, Unavailable
+from oncue.core.errors import Conflict, Damaged, OncueError, Unavailable
 from oncue.learner import gate
 from oncue.learner.experience import Experience
 from oncue.learner.plan import Plan
@@ -27,6 +27,7 @@ from oncue.storage.project import Project
 
 _LIVE = timedelta(hours=24)  # with no verdict or call for this long, there is no traffic to try a canary on
 _SAVE_SECONDS = 2
+_KEPT_REJECTS = 10
 
 
 def learn(project: Project, report: Report, *, from_scratch: bool = False) -> Job | None:
@@ -53,6 +54,7 @@ def _recorded(project: Project) -> Iterator[Job]:
         yield job
     except BaseException as error:  # only our own messages are sure to quote no conversation
         job.status, job.reason = "failed", str(error) if isinstance(error, OncueError) else type(error).__name__
+        job.reason = "it was interrupted" if isinstance(error, KeyboardInterrupt) else job.reason
         raise
     finally:
         job.ended_at = datetime.now(UTC)
@@ -102,17 +104,22 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     project.annotations.put(
         "credit", {id: ADVANTAGES.dump_json(one).decode() for id, one in experience.advantages.items()}
     )
-    if not (published := run / f"{plan.digest}.version").exists():
+    published = run / f"{plan.digest}.version"
+    if not published.exists() or published.read_text() not in project.adapters.versions():
         course = Course(plan, experience.cases("train", None if plan.fresh is None else {*plan.fresh}))
         with _gpu(project):
             team.tell(course)
-            draft = train(project, course, run, progress, team, experience.cases("calibration"))
+            try:
+                draft = train(project, course, run, progress, team, experience.cases("calibration"))
+            except Damaged as error:
+                raise Damaged(f"{error} `oncue learn --from-scratch` needs no earlier adapter.") from None
             gc.collect()  # the trained model sits in reference cycles, and another is about to be loaded
             team.release_memory()
         published.write_text(project.adapters.publish(draft))
     job.version = published.read_text()
     ending = _judge(project, job, plan, experience, seen, progress.report)
     shutil.rmtree(run)
+    project.adapters.discard([str(old.version) for old in project.jobs.latest(100, status="rejected")[_KEPT_REJECTS:]])
     return ending
 
 

@@ -6,10 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from math import isfinite
 from typing import NoReturn
 
-from oncue.core.errors import InvalidInput, Unavailable
+from oncue.core.errors import Conflict, InvalidInput, Unavailable
 from oncue.storage.project import Project
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -27,14 +28,29 @@ def seconds_in(period: str) -> float:
 
 def keep_learning(project: Project, seconds: float, options: list[str]) -> NoReturn:
     """At that interval from the start of one run to the next, and whenever one is queued."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # `subprocess.run` then ends its child
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     due = time.monotonic() if isfinite(seconds) else seconds
     while True:
         if time.monotonic() >= due or _is_asked(project):
             due = time.monotonic() + seconds
-            done = subprocess.run([sys.executable, "-m", "oncue", "learn", "--config", project.config, *options])
-            time.sleep(min(seconds, _AFTER_FAILURE_SECONDS) * bool(done.returncode))
+            failed = _run_once(project, options)
+            time.sleep(min(seconds, _AFTER_FAILURE_SECONDS) * failed)
         time.sleep(_POLL_SECONDS)
+
+
+def _run_once(project: Project, options: list[str]) -> bool:
+    """Says whether it failed."""
+    with subprocess.Popen([sys.executable, "-m", "oncue", "learn", "--config", project.config, *options]) as run:
+        try:
+            code = run.wait()
+        finally:
+            run.terminate()  # and not a kill, so that it wakes a sleeping vLLM
+    if code < 0:
+        reason = f"it was ended by signal {-code}" + ", perhaps for want of memory" * (code == -signal.SIGKILL)
+        logger.error("The run failed: %s.", reason)
+        with suppress(Conflict, Unavailable), project.database.claim("learn"):
+            project.jobs.fail_running(reason)
+    return code != 0
 
 
 def _is_asked(project: Project) -> bool:

@@ -1,10 +1,12 @@
 """One stage of training, whatever its objective: within a time limit, and resumable."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from pickle import UnpicklingError
 from random import Random
 from statistics import fmean
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -26,6 +28,8 @@ _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
 _HEAD_RATE = 1e-3
 _RECOMPUTE_ABOVE = 24_000_000  # tokens x layers x width in a pass; beyond this, activations are recomputed, not kept
+
+logger = logging.getLogger("oncue")
 
 
 class _Sized(Protocol):
@@ -87,8 +91,12 @@ class Trainer(Generic[Drawn, Item]):
         self._checkpoint = self.folder / f"{self.stage.name}-{student.network.revision}.pt"
         self.visits, self.seconds = 0, 0.0
         self.totals: dict[str, float] = {}  # of the objective's figures, and of "batches"
-        resumes = self.team.leads and self._checkpoint.exists()
-        saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True) if resumes else self._state()
+        saved = self._state()
+        if self.team.leads and self._checkpoint.exists():
+            try:
+                saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+            except (EOFError, OSError, RuntimeError, UnpicklingError):  # as after a power cut
+                logger.warning("%s is damaged, so its stage starts again.", self._checkpoint)
         saved = self.team.from_leader(saved)  # so the others need no checkpoint of their own, and all start alike
         student.adapter.load_state_dict(saved["weights"], strict=False)
         student.head.load_state_dict(saved["head"])

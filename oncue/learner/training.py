@@ -133,7 +133,8 @@ def enrol(project: Project, course: Course) -> tuple[Student, Curriculum]:
     if not called and not plan.parent and not any(case.labels for case in cases):
         raise InvalidInput(
             f"There is nothing to learn: none of the {len(cases)} training conversations calls a tool in the "
-            "catalog. Add conversations with `oncue import FILE`."
+            "catalog. Add conversations with `oncue import FILE`. All of one `customer` go to one split, "
+            "so leave that out if it is the same for everyone."
         )
     folder = project.adapters.folder(plan.parent) if plan.parent else None
     parent = Manifest.load(folder) if folder else None

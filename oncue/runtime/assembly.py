@@ -52,6 +52,7 @@ class Runtime:
             )  # the SDK is slow to import, and most projects do not need it
 
             self.serving.prompted = PromptedPolicy(settings.prompted)
+            self.serving.patience = 0.75 * settings.serve.decision_seconds
 
     async def start(self) -> None:
         """Does nothing if it has started already."""

@@ -20,6 +20,7 @@ _KINDS: dict[str, str] = (
     dict.fromkeys(ACCEPTED, "accepted") | dict.fromkeys(REFUSED, "refused") | {"missed": "missed", "ignored": "ignored"}
 )
 _FEWEST = 10  # conversations in each arm
+_EXPECTED = 3  # conversations. By chance, a canary gets none of them once in twenty times
 _CLEARLY_WORSE = -2.5  # standard errors. It is looked at again and again, so this is strict
 _NO_WORSE = -1.0
 
@@ -34,6 +35,7 @@ class Arm(BaseModel):
     accepted: float
     missed: float
     refused: float
+    judged: int = Field(description="Conversations with a verdict or a call so far.")
 
 
 class Comparison(BaseModel):
@@ -42,7 +44,7 @@ class Comparison(BaseModel):
     errors: float | None = Field(description="By how many standard errors the canary is ahead. Null if too early.")
 
 
-def compare(project: Project, rollout: Rollout) -> Comparison:
+def compare(project: Project, rollout: Rollout, fewest: int = _FEWEST) -> Comparison:
     trials = project.suggestions.trials(rollout.created_at)
     arms: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     automatic = {trial.tool for trial in trials if trial.fate == "automatic"}
@@ -60,11 +62,12 @@ def compare(project: Project, rollout: Rollout) -> Comparison:
             kind: round(fmean([one[kind] for one in found] or [0]), 3) for kind in ("accepted", "missed", "refused")
         }
         merits = [one["accepted"] - one["missed"] - one["refused"] / 2 - one["ignored"] / 4 for one in found]
-        return Arm(version=version, conversations=len(found), **means), merits
+        judged = sum(one.total() > one[""] for one in found)
+        return Arm(version=version, conversations=len(found), judged=judged, **means), merits
 
     (canary, ours), (incumbent, theirs) = summed(str(rollout.canary)), summed(rollout.version)
     errors = None
-    if min(len(ours), len(theirs)) >= _FEWEST:
+    if min(len(ours), len(theirs)) >= fewest:
         spread = sqrt(pvariance(ours + theirs) * (1 / len(ours) + 1 / len(theirs)))
         errors = round((fmean(ours) - fmean(theirs)) / spread, 2) if spread else 0
     return Comparison(canary=canary, incumbent=incumbent, errors=errors)
@@ -74,12 +77,17 @@ def watch(project: Project) -> None:
     """Promote the canary or roll it back, if it is time. Any number of processes may do this at once."""
     if not (rollout := project.adapters.rollout()) or not rollout.canary:
         return
-    settings, found = project.settings.canary, compare(project, rollout)
-    ours, theirs, errors = found.canary, found.incumbent, found.errors
+    settings = project.settings.canary
     overdue = stamp() - rollout.created_at > timedelta(hours=settings.max_hours)
-    ended = overdue or (errors is not None and ours.conversations >= settings.conversations)
-    unused = not ours.conversations and theirs.conversations * settings.share >= _FEWEST  # no server could load it
-    bad = (errors or 0) < (_NO_WORSE if ended else _CLEARLY_WORSE) or (ended and unused)
+    found = compare(project, rollout, 1 if overdue else _FEWEST)
+    ours, theirs, errors = found.canary, found.incumbent, found.errors
+    # On a busy desk many conversations begin before anyone has judged a card. Both arms tell how far that is.
+    judged = (ours.judged + theirs.judged) * ours.conversations / max(1, ours.conversations + theirs.conversations)
+    enough = ours.conversations >= settings.conversations and judged >= settings.conversations / 4
+    ended = overdue or (errors is not None and enough)
+    unused = not ours.conversations and theirs.conversations * settings.share >= _EXPECTED  # no server could load it
+    gone = rollout.canary not in project.adapters.versions()
+    bad = (errors or 0) < (_NO_WORSE if ended else _CLEARLY_WORSE) or (ended and unused) or gone
     figures = (
         f"{kind} {getattr(ours, kind):g} against {getattr(theirs, kind):g}"
         for kind in ("accepted", "missed", "refused")
@@ -87,6 +95,7 @@ def watch(project: Project) -> None:
     reason = (
         f"the canary {rollout.canary} had {ours.conversations} conversations, with calls {', '.join(figures)} in each"
     )
+    reason = f"the folder of the canary {rollout.canary} is gone" if gone else reason
     with suppress(Conflict):
         if bad:
             project.adapters.roll_back(reason, after=rollout.id)

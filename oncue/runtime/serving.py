@@ -6,7 +6,7 @@ import gc
 import logging
 import platform
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from random import Random
 from typing import TYPE_CHECKING, get_args
@@ -25,6 +25,7 @@ from oncue.agent.tokenizer import load_tokenizer
 from oncue.core.errors import Damaged, InvalidInput, OncueError, Unavailable
 from oncue.core.graph import Graph
 from oncue.core.settings import PromptedForm, VllmSettings
+from oncue.storage.adapters import Rollout
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
@@ -83,6 +84,7 @@ class Serving:
         self.policy = policy
         self.canary: Policy | None = None
         self.prompted: PromptedPolicy | None = None
+        self.patience: float | None = None  # in seconds, with the prompted policy when it serves beside an adapter
         self.pool: Pool | None = None
         self.fault: str | None = None  # why the promoted adapter is not the one that answers
         self._share = 0.0
@@ -107,8 +109,7 @@ class Serving:
         decision = await policy.decide(graph, own, exploration)
         if on_trial:
             decision.record = decision.record.model_copy(update={"canary": True})
-        if prompted and rest:
-            more = await prompted.decide(graph, rest)
+        if prompted and rest and (more := await self._if_able(prompted.decide(graph, rest))):
             both = {
                 "policy": f"{policy.version}+{prompted.version}",
                 "probabilities": decision.record.probabilities | more.record.probabilities,
@@ -141,6 +142,15 @@ class Serving:
             await asyncio.to_thread(project.adapters.promote, version, reason)
         await self.refresh(project)
 
+    async def roll_back(self, project: Project, reason: str, after: int | None) -> Rollout:
+        """As for a promotion, the adapter must be seen to load."""
+        async with self._changing:
+            if version := await asyncio.to_thread(project.adapters.previous):
+                await self._hold(project, version)
+            change = await asyncio.to_thread(project.adapters.roll_back, reason, after=after)
+        await self.refresh(project)
+        return change
+
     async def refresh(self, project: Project) -> Policy | None:
         """Follow the registry, and return the promoted adapter if it is new. If it fails, the one before serves on."""
         async with self._changing:
@@ -166,6 +176,14 @@ class Serving:
     async def reconcile(self) -> None:
         if self.pool and self._held:
             await self.pool.reconcile(self._held.keys() | self._loading)
+
+    async def _if_able(self, deciding: Awaitable[Decision]) -> Decision | None:
+        """The adapter's tools do not go down with the prompted policy's."""
+        try:
+            return await asyncio.wait_for(deciding, self.patience)
+        except (Unavailable, TimeoutError) as error:
+            logger.error("The prompted policy's tools were left out of a decision. %s", str(error) or "It was late.")
+            return None
 
     def _adapter(self, graph: Graph) -> Policy | None:
         """A conversation that begins on the canary stays on it, and no other joins it."""

@@ -3,10 +3,10 @@
 import filecmp
 import json
 import os
+import shutil
 from array import array
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -34,6 +34,7 @@ class Rollout(BaseModel):
 class Adapters:
     def __init__(self, database: Database, root: Path, *, prompted: bool) -> None:
         self._database, self.root, self._prompted = database, root, prompted
+        self._lineages: dict[str, tuple[str | None, Sequence[int] | None]] = {}
         root.mkdir(mode=0o700, exist_ok=True)
 
     def publish(self, draft: Path, version: str | None = None) -> str:
@@ -54,7 +55,6 @@ class Adapters:
             if not ((folder / path.name).is_file() and filecmp.cmp(path, folder / path.name, shallow=False)):
                 _seal(path)
                 path.replace(folder / path.name)
-        _lineage_of_published.cache_clear()
 
     def versions(self) -> list[str]:
         """Oldest first."""
@@ -70,7 +70,9 @@ class Adapters:
         found: list[str] = []
         wanted = set(map(hash, conversations))
         for version in self.versions():
-            parent, members = _lineage_of_published(self.root / version)
+            if (known := self._lineages.get(version)) is None or known[1] is None:  # a restore may have mended it
+                known = self._lineages[version] = lineage(self.root / version)
+            parent, members = known
             if parent in found or may_hold(members, wanted):
                 found.append(version)
         return found
@@ -95,7 +97,33 @@ class Adapters:
 
     def roll_back(self, reason: str, *, after: int | None = None) -> Rollout:
         """End the canary if there is one, and otherwise go back to the adapter before."""
-        return self._change("rolled_back", reason, after, lambda history: (_before(history, self._prompted), None))
+        return self._change("rolled_back", reason, after, lambda history: (self._before(history), None))
+
+    def previous(self) -> str | None:
+        """The adapter that a rollback would bring back, if that is not serving already."""
+        history = self.history()
+        return None if history and history[0].canary else self._before(history) or None
+
+    def discard(self, versions: Collection[str]) -> None:
+        """Those of them that have never served."""
+        served = {name for change in self.history() for name in (change.version, change.canary)}
+        for version in set(self.versions()).intersection(versions) - served:
+            shutil.rmtree(self.root / version)
+
+    def _before(self, history: list[Rollout]) -> str:
+        if history and history[0].canary:
+            return history[0].version
+        served = [""]  # those that were promoted, and not rolled back since
+        for change in reversed(history):
+            if change.kind == "rolled_back":
+                while len(served) > 1 and served[-1] != change.version:
+                    served.pop()
+            elif served[-1] != change.version:
+                served.append(change.version)
+        here = {*self.versions(), *[""] * self._prompted}
+        if not (earlier := [version for version in served[:-1] if version in here]):
+            raise Conflict("There is no earlier adapter to go back to.")
+        return earlier[-1]
 
     def _change(
         self, kind: str, reason: str, after: int | None, choose: Callable[[list[Rollout]], tuple[str, str | None]]
@@ -111,18 +139,6 @@ class Adapters:
                 kind=kind, version=version, canary=canary, reason=reason, created_at=stamp()
             )
             return Rollout(**connection.execute(new.returning(promotions)).mappings().one())
-
-
-def _before(history: list[Rollout], prompted: bool) -> str:
-    if history and history[0].canary:
-        return history[0].version
-    served = [""]  # those that were promoted, and not rolled back since
-    for change in reversed(history):
-        if served[-1:] != [change.version]:
-            served = served[:-1] if change.kind == "rolled_back" else [*served, change.version]
-    if len(served) < 3 - prompted:
-        raise Conflict("There is no earlier adapter to go back to.")
-    return served[-2]
 
 
 def _seal(path: Path) -> None:
@@ -144,6 +160,3 @@ def lineage(folder: Path) -> tuple[str | None, Sequence[int] | None]:
 
 def may_hold(members: Sequence[int] | None, hashes: set[int]) -> bool:
     return members is None or not hashes.isdisjoint(members)
-
-
-_lineage_of_published = lru_cache(1024)(lineage)

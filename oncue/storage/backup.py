@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, MetaData, Select, Table, delete, func, insert, select
 
-from oncue.core.errors import Conflict, InvalidInput
+from oncue.core.errors import Conflict, Damaged, InvalidInput
 from oncue.core.events import Dispatched
 from oncue.core.graph import fold
 from oncue.storage import tables
@@ -40,8 +40,11 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
         unpack(path, scratch)
         if not (scratch / _DATABASE).exists():
             raise InvalidInput(f"{path} is not a backup of Oncue's: it has no {_DATABASE}.")
-        with closing(Database(scratch / _DATABASE)) as source, closing(project.database):  # which detaches the file
-            _doubt_queued_calls(EventLog(source))
+        try:
+            _doubt_queued_calls(EventLog(source := Database(scratch / _DATABASE)))
+        except Damaged:
+            raise InvalidInput(f"{path} is not a whole backup: its database is damaged.") from None
+        with closing(source), closing(project.database):  # which detaches the file
             for folder in scratch.glob("adapters/*"):
                 project.adapters.put_back(folder)
             # A key that was revoked since must not come back, nor automatic calls that were paused.
@@ -79,8 +82,8 @@ def _files(project: Project) -> dict[str, Path]:
     for number, source in enumerate(project.settings.tools, 1):
         given = Path("".join(getattr(source, kind, "") for kind in ("file", "inferred", "openapi")))
         if (project.home / given).is_file():
-            outside = given.is_absolute() or ".." in given.parts
-            files[f"tools-{number}/{given.name}" if outside else given.as_posix()] = project.home / given
+            moved = given.is_absolute() or ".." in given.parts or given.parts[0] == "adapters"
+            files[f"tools-{number}/{given.name}" if moved else given.as_posix()] = project.home / given
     for version in project.adapters.versions():
         files |= {f"adapters/{version}/{path.name}": path for path in project.adapters.folder(version).iterdir()}
     return files

@@ -4,7 +4,7 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from threading import Lock
@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, func, insp
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolExhausted
 
-from oncue.core.errors import Conflict, InvalidInput, Unavailable
+from oncue.core.errors import Conflict, Damaged, InvalidInput, Unavailable
 from oncue.storage.reindexing import reindex
 
 SCHEMA = "0005"
@@ -38,8 +38,9 @@ class Overtaken(Conflict):
 
 
 class Database:
-    def __init__(self, place: Path | str) -> None:
-        """A path is an SQLite file, and a string is the URL of a PostgreSQL database."""
+    def __init__(self, place: Path | str, locks: Path | None = None) -> None:
+        """A path is an SQLite file, and a string is the URL of a PostgreSQL database. `locks` is a folder."""
+        self._locks = locks
         self.place, self.file = place, place if isinstance(place, Path) else None
         self._engine = _sqlite(place) if isinstance(place, Path) else _postgresql(place)
         self._writer = Lock()  # threads queue here, since SQLite's own wait is a sleep and retry
@@ -60,7 +61,7 @@ class Database:
             raise InvalidInput("An id or a name is too long for the database, or holds a NUL character.") from None
         except DBAPIError as error:
             if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise Unavailable(_DAMAGED) from None
+                raise Damaged(_DAMAGED) from None
             # Only the driver's first line: the rest, and SQLAlchemy's own message, can quote users' text.
             raise Unavailable(f"The database failed: {str(error.orig).partition(chr(10))[0]}.") from None
         except PoolExhausted:
@@ -79,24 +80,30 @@ class Database:
         with self._in_turn(patience or _WAIT_SECONDS) if self.file else self.reading() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif alone:
+            elif patience:
+                connection.execute(select(func.set_config("lock_timeout", f"{1000 * patience:.0f}", True)))
+            if alone and not self.file:
                 connection.execute(select(func.pg_advisory_xact_lock(_key("writing"))))
             yield connection
             connection.commit()
 
     @contextmanager
     def claim(self, name: str) -> Iterator[None]:
-        """Hold a command's lock for the whole project. A crash releases it."""
+        """Hold a command's lock for the whole project. A crash releases it.
+
+        PostgreSQL's lock reaches other machines, and the file's outlives a restart of PostgreSQL.
+        """
         taken = Conflict(f"Another `oncue {name}` is running in this project.")
-        if self.file:
-            try:
-                held = FileLock(self.file.with_name(f"{name}.lock"), timeout=0, mode=0o600).acquire()
-            except Timeout:
-                raise taken from None
-            with held:
+        with ExitStack() as stack:
+            if self._locks:
+                try:
+                    stack.enter_context(FileLock(self._locks / f"{name}.lock", timeout=0, mode=0o600))
+                except Timeout:
+                    raise taken from None
+            if self.file:
                 yield
-            return
-        with self.reading() as connection:
+                return
+            connection = stack.enter_context(self.reading())
             if not connection.scalar(select(func.pg_try_advisory_lock(_key(name)))):
                 raise taken
             connection.commit()

@@ -31,7 +31,7 @@ def erase(project: Project, ids: Collection[str], if_untouched_since: datetime |
     in_run = may_hold(lineage(project.run)[1], set(map(hash, gone)))
     for folder, holds in ((project.run, in_run), (project.unpacked, project.unpacked.exists())):
         if gone and holds:
-            with suppress(Conflict), project.database.claim("learn"):
+            with suppress(Conflict, FileNotFoundError), project.database.claim("learn"):
                 shutil.rmtree(folder)
     return Erased(gone, project.adapters.learned_from(gone) if gone else [])
 

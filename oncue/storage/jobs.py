@@ -39,11 +39,15 @@ class Jobs:
         return self._first("queued", Job(asked_by=by))
 
     def begin(self) -> Job:
-        """Take the waiting one, or a new one. The caller holds the lock, so any other that is running has crashed."""
-        for job in self.latest(status="running"):
-            job.status, job.reason = "failed", "it was interrupted"
-            self.save(job)
+        """Take the waiting one, or a new one."""
+        self.fail_running("it was interrupted")
         return self._first("queued", Job())
+
+    def fail_running(self, reason: str) -> None:
+        """The caller holds the lock, so any that is running has crashed."""
+        for job in self.latest(status="running"):
+            job.status, job.reason = "failed", reason
+            self.save(job)
 
     def save(self, job: Job) -> None:
         with self._database.writing() as connection:

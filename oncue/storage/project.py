@@ -43,14 +43,14 @@ class Project:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.state / ".gitignore").write_text("*\n")
         url = self.settings.database
-        self.database = Database(Secrets().value(url) if url else self.state / "oncue.db")
+        self.database = Database(Secrets().value(url) if url else self.state / "oncue.db", self.state)
         self.log = EventLog(self.database)
         self.adapters = Adapters(self.database, self.state / "adapters", prompted=bool(self.settings.prompted))
         self.annotations = Annotations(self.database)
         self.suggestions = Suggestions(self.database)
         self.jobs = Jobs(self.database)
         self.run = self.state / "run"  # the checkpoints of an unfinished `oncue learn`
-        self.unpacked = self.state / "restore"  # the backup that `oncue restore` is reading
+        self.unpacked = self.state / "restore.oncue-partial"  # the backup that `oncue restore` is reading
         self.keys = Keys(self.database)
         self.pause = Switch(self.database, "pause")
 

@@ -105,7 +105,9 @@ def parse_tool(entry: Any) -> Tool:
     if not isinstance(schema, dict) or schema.get("type", "object") != "object":
         raise InvalidInput(f'the schema of {name} must have "type": "object", in lower case')
     loose = (key for key, value in schema.items() if isinstance(value, dict) and "type" in value)
-    if "properties" not in schema and (stray := next(filter(_is_no_keyword, loose), None)):
+    if not schema.keys() & {"properties", "allOf", "anyOf", "oneOf", "$ref", "if"} and (
+        stray := next(filter(_is_no_keyword, loose), None)
+    ):
         raise InvalidInput(f'in the schema of {name}, a parameter such as {stray} belongs under "properties"')
     try:
         _dialect(schema).check_schema(schema)
@@ -124,7 +126,9 @@ def parse_tool(entry: Any) -> Tool:
 
 
 def _is_no_keyword(key: str) -> bool:
-    return key not in Draft202012Validator.VALIDATORS and not str(key).startswith(("$", "x-", "definitions"))
+    return key not in Draft202012Validator.VALIDATORS and not str(key).startswith(
+        ("$", "x-", "definitions", "example", "default")
+    )
 
 
 def _dialect(schema: Schema) -> type[Validator]:

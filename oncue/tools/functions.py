@@ -41,8 +41,9 @@ def read_functions(name: str, home: Path) -> Listing:
 
 
 def _is_function(member: object) -> bool:
-    """Also behind a decorator such as `cache`."""
-    return inspect.isfunction(member) or inspect.isfunction(inspect.getattr_static(member, "__wrapped__", None))
+    """Also behind a decorator such as `cache`, but one of those with no parameters only holds a client or a token."""
+    wrapped = inspect.getattr_static(member, "__wrapped__", None)
+    return inspect.isfunction(member) or (inspect.isfunction(wrapped) and bool(inspect.signature(wrapped).parameters))
 
 
 def _from_file(path: Path) -> ModuleType:

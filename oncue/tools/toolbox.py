@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from jsonschema import Draft202012Validator
 
@@ -201,12 +201,13 @@ def _misfits(limit: Limit, schema: Schema) -> Iterator[str]:
     """JSON Schema ignores a keyword that is for another type, so such a limit would guard nothing."""
     if limit.minimum is not None and limit.maximum is not None and limit.minimum > limit.maximum:
         yield "its minimum is above its maximum"
-    if kinds := schema.get("type"):
+    types: list[Any] = [option.get("type") for option in schema.get("anyOf", [schema]) if isinstance(option, dict)]
+    if all(types) and (kinds := sorted({kind for one in types for kind in (one if isinstance(one, list) else [one])})):
         for keyword, kind in (("maxLength", "string"), ("pattern", "string"), ("maxItems", "array")):
             if getattr(limit, keyword) is not None and kind not in kinds:
-                yield f"{keyword} limits only the type {kind}, and this parameter's is {kinds}"
+                yield f"{keyword} limits only the type {kind}, and this parameter's is {' or '.join(kinds)}"
         if strays := [one for one in limit.enum or [] if not Draft202012Validator({"type": kinds}).is_valid(one)]:
-            yield f"{strays[0]!r} in its enum is not of the parameter's type, {kinds}"
+            yield f"{strays[0]!r} in its enum is not of the parameter's type, {' or '.join(kinds)}"
 
 
 def look_up(settings: Settings, home: Path) -> Toolbox:

@@ -116,3 +116,8 @@ def test_a_blank_or_a_placeholder_is_no_value(prompted, model, crm, order):
     model.says(("refund", {"order": order}))
     action = prompted(rules={"refund": {"mode": "auto"}}).say(user("Refund my order"))
     assert (action["status"], action["missing"], crm.received) == ("pending", ["order"], [])
+
+
+def test_the_adapters_tools_outlast_an_outage_of_the_prompted_model(start, model):
+    model.status = 500
+    assert start(prompted={"base_url": model.url, "model": "m"}).say(ask("verify"))["status"] == "ready"

@@ -21,6 +21,7 @@ def test_a_file_appears_whole_and_private_or_not_at_all(tmp_path):
 @pytest.mark.parametrize("command", [["annotate", "--output"], ["reactions", "past.jsonl", "--output"]])
 def test_a_command_replaces_its_own_output_and_never_the_conversations(project, command):
     write_conversations(past := project.home / "past.jsonl", range(2))
+    past.write_text(past.read_text().replace(', "', ', "segments": [{}], "statuses": [], "', 1))
     before = past.read_bytes()
     oncue(project.home, "import", past)
     for _ in range(2):

@@ -231,6 +231,8 @@ def test_the_gate_needs_a_clear_gain_and_no_tool_worse():
 
     assert passes((80, 60), (60, 60)) and not passes((61, 60), (60, 60)) and not passes((60, 60), (60, 60))
     assert not passes((100, 50), (60, 60))
+    for timely, passed in ((60, True), (50, False)):
+        assert gate.compare("ab", counts(timely, timely), counts(60, 60), refitted=True).passed == passed
     rare = np.tile(np.eye(10)[:, None, :, None], (10, 2, 1, 3))  # ten tools, each with too few calls to judge alone
     muted = np.zeros((100, 2, 1, 3))
     new, old = np.concatenate([rare * [1, 1, 0.7], muted], 2), np.concatenate([rare, muted + np.array([3, 0, 0])], 2)

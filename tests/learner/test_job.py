@@ -1,5 +1,7 @@
 import asyncio
 import shutil
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -13,7 +15,7 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
 from oncue.core.settings import GrpoSettings
-from oncue.learner import calibration, experience, job, phrase_training, trackers, trainer, training
+from oncue.learner import calibration, experience, job, phrase_training, schedule, trackers, trainer, training
 from oncue.learner.head import Head
 from oncue.learner.plan import Plan
 from oncue.runtime.serving import Serving
@@ -59,6 +61,24 @@ def test_an_interrupted_run_resumes_to_the_same_adapter(stocked, monkeypatch, in
     assert reports[0][0].startswith(interrupted) and "resumed" in reports[0][0] and reports[0][1] > 0.5
     assert resumed.version != whole.version
     torch.testing.assert_close(weights(stocked, resumed.version), weights(stocked, whole.version))
+
+
+def test_a_damaged_checkpoint_and_a_lost_candidate_are_made_again(stocked, monkeypatch):
+    stocked.settings.learn.max_minutes, stocked.settings.learn.grpo.epochs = 1e-6, 0
+    monkeypatch.setattr(job, "_judge", Mock(side_effect=[KeyboardInterrupt, ("rejected", "")]))
+    with pytest.raises(KeyboardInterrupt):
+        job.learn(stocked, quietly)
+    shutil.rmtree(stocked.adapters.folder(*stocked.adapters.versions()))
+    (checkpoint,) = stocked.run.glob("*.pt")
+    checkpoint.write_bytes(b"")
+    assert [job.learn(stocked, quietly).version] == stocked.adapters.versions()
+
+
+def test_a_run_that_is_killed_is_recorded_at_once(project, monkeypatch):
+    project.jobs.save(project.jobs.begin().model_copy(update={"status": "running"}))
+    killed = subprocess.Popen([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"])
+    monkeypatch.setattr(subprocess, "Popen", lambda _: killed)
+    assert schedule._run_once(project, []) and "signal 9" in project.jobs.latest(1, status="failed")[0].reason
 
 
 def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked, monkeypatch):

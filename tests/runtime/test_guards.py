@@ -95,6 +95,14 @@ def test_an_undone_call_satisfies_no_precondition(start, crm):
     assert refund["status"] == "ready" and desk.act("approve", refund).status_code == 409 and len(crm.received) == 1
 
 
+def test_undoing_one_of_two_calls_leaves_the_precondition_met(start):
+    desk = start(rules={"verify": {"requires": ["refund"]}})
+    for order in "12":
+        desk.act("approve", refund := desk.say(ask("refund", order=order)))
+    desk.act("undo", refund).raise_for_status()
+    assert desk.say(ask("verify"))["status"] == "ready"
+
+
 def test_a_repeatable_call_is_made_again_once_the_user_has_asked_again(start, crm):
     desk = start(rules={"verify": {"mode": "auto", "repeatable": True}})
     for times in (1, 2):

@@ -200,3 +200,11 @@ def test_text_that_a_reader_kept_in_the_log_file_is_scrubbed_by_another_process(
     assert b"zebra" in (project.state / "oncue.db-wal").read_bytes()
     project.database.scrub()
     assert not any(b"zebra" in path.read_bytes() for path in project.state.glob("oncue.db*"))
+
+
+def test_a_catalog_in_a_folder_named_adapters_is_no_adapter(project):
+    (project.home / "adapters").mkdir()
+    (project.home / "adapters/crm.json").write_text("[]")
+    project.settings.tools = [FileSource(file="adapters/crm.json")]
+    backup.back_up(project, project.home / "saved.tar")
+    assert backup.restore(project, project.home / "saved.tar") == 0 and not project.adapters.versions()

@@ -1,0 +1,63 @@
+"""When a trial ends, and where a rollback leads."""
+
+import shutil
+
+import pytest
+
+from oncue.core.errors import Conflict
+from oncue.runtime import canary
+from oncue.storage.suggestions import Trial
+
+
+def publish(project, *versions):
+    for version in versions:
+        (project.adapters.root / version).mkdir()
+
+
+@pytest.mark.parametrize(
+    ("fates", "overdue", "ending"),
+    [
+        ({"new": [None] * 120, "old": [None] * 480}, False, "canary"),
+        ({"new": [None, "approved"] * 60, "old": [None, "approved"] * 240}, False, "promoted"),
+        ({"new": ["rejected"] * 9, "old": ["approved"] * 55}, True, "rolled_back"),
+        ({"old": ["approved"] * 45}, True, "rolled_back"),
+        ({"old": ["approved"] * 2}, True, "promoted"),
+    ],
+    ids=["nothing judged yet", "judged", "few and bad", "never loaded", "no traffic"],
+)
+def test_a_trial_ends_on_evidence(project, monkeypatch, fates, overdue, ending):
+    publish(project, "old", "new")
+    project.adapters.start_canary("new", "", after=project.adapters.promote("old").id)
+    trials = [Trial(str(n), arm, fate and "refund", fate, 0) for arm in fates for n, fate in enumerate(fates[arm])]
+    monkeypatch.setattr(project.suggestions, "trials", lambda _: trials)
+    project.settings.canary.max_hours = 0 if overdue else 1
+    canary.watch(project)
+    assert project.adapters.rollout().kind == ending
+
+
+def test_a_deleted_canary_ends_and_a_rollback_passes_over_a_deleted_adapter(project):
+    publish(project, *"abcde")
+    for version in "abcd":
+        latest = project.adapters.promote(version)
+    project.adapters.start_canary("e", "", after=latest.id)
+    for version in "ce":
+        shutil.rmtree(project.adapters.folder(version))
+    canary.watch(project)
+    assert [project.adapters.roll_back("").version for _ in range(2)] == ["b", "a"]
+    with pytest.raises(Conflict, match="no earlier"):
+        project.adapters.roll_back("")
+
+
+def test_a_rollback_to_an_adapter_that_does_not_load_changes_nothing(project, client):
+    publish(project, "a", "b")
+    for version in "ab":
+        project.adapters.promote(version)
+    answer = client.post("/v1/adapters/rollback")
+    assert answer.status_code == 409 and "Cannot read" in answer.text and project.adapters.active() == "b"
+
+
+def test_only_adapters_that_never_served_are_discarded(project):
+    publish(project, *"abc")
+    project.adapters.promote("a")
+    project.adapters.discard(["a", "b", "None"])
+    assert project.adapters.versions() == ["a", "c"]

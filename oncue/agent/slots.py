@@ -146,6 +146,8 @@ class Slot:
         return f"{phrase} at {value[11:]}" if value[11:] else phrase
 
     def _date(self, text: str, evidence: Evidence) -> str:
+        if text in self.listed:  # such as "asap", beside a date
+            return text
         phrase, _, time = text.partition(" at ")
         if not (day := evidence.resolve_day(phrase, past=self.habit.past)):
             raise ValueError(text)
@@ -198,6 +200,8 @@ def _for_decoding(schema: Any) -> Any:
         return [_for_decoding(item) for item in schema]
     if not isinstance(schema, dict) or "allOf" in schema:
         return schema
+    if schema.get("format") == "time":  # the grammar's own would insist on seconds and a time zone
+        return {"type": schema.get("type", "string"), "pattern": f"^{_TIME.removeprefix(' at ')}$"}
     if _is_date(schema):
         return {"type": schema.get("type", "string")}
     closed = {key: _for_decoding(value) for key, value in schema.items()}

@@ -29,7 +29,14 @@ def _is_url(text: str) -> str:
     return text
 
 
+def _has_no_secret(text: str) -> str:
+    if AnyHttpUrl(text).username or "${" in text:
+        raise ValueError("a password or a ${NAME} in it would not be used; put that under headers")
+    return text
+
+
 Url = Annotated[str, AfterValidator(_is_url)]
+_BareUrl = Annotated[Url, AfterValidator(_has_no_secret)]
 
 
 class Section(BaseModel):
@@ -76,7 +83,7 @@ class McpSource(_Source):
 
 class OpenApiSource(_Source):
     openapi: str
-    base_url: Url | None = None
+    base_url: _BareUrl | None = None
     headers: dict[str, str] = {}
     query: dict[str, str] = {}
 
@@ -88,7 +95,7 @@ class PythonSource(_Source):
 class AgentSource(_Source):
     agent: str
     description: str
-    base_url: Url
+    base_url: _BareUrl
     model: str
     headers: dict[str, str] = {}
 
@@ -122,6 +129,13 @@ class Limit(Section):
     maxItems: int | None = None
     enum: list[JsonValue] | None = None
     pattern: re.Pattern[str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_is_blank(cls, data: Any) -> Any:
+        if not data or (isinstance(data, dict) and None in data.values()):
+            raise ValueError("a limit was left blank, and would allow anything")
+        return data
 
 
 class Rule(Section):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, time
 from fractions import Fraction
 from functools import cache, cached_property
 from pathlib import Path
@@ -30,6 +30,11 @@ _FORMATS = FormatChecker()
 def _is_date_time(value: object) -> bool:
     """ISO 8601, since many tools take a local time with no offset."""
     return not isinstance(value, str) or bool(datetime.fromisoformat(value))
+
+
+@_FORMATS.checks("time", raises=ValueError)
+def _is_time(value: object) -> bool:
+    return not isinstance(value, str) or (":" in value and time.fromisoformat(value) is not None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ from mcp.types import (
 )
 
 from oncue.core.errors import InvalidInput, ToolError
-from oncue.core.messages import Arguments, leaves
+from oncue.core.messages import Arguments
 from oncue.tools.catalog import parse_tool
 from oncue.tools.listing import Listing, NotSent, Offer
 
@@ -135,10 +135,14 @@ def _text(result: CallToolResult) -> str:
             case _:
                 parts.append(f"[{part.type}]")
     text, data = "\n".join(parts), result.structured_content
-    if data is None or (text and all(_is_in(text, leaf) for leaf in leaves(data))):
+    said = [_value(part) for part in parts]
+    inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data  # as the SDK wraps it
+    if data is None or (text and (inner in (said, parts) or said in ([data], [inner]) or parts == [inner])):
         return text
     return json.dumps({"text": text, "data": data} if text else data, ensure_ascii=False)
 
 
-def _is_in(text: str, leaf: Any) -> bool:
-    return any(form in text for form in (str(leaf), *(json.dumps(leaf, ensure_ascii=one) for one in (True, False))))
+def _value(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text

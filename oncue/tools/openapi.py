@@ -13,7 +13,7 @@ from oncue.tools.catalog import Schema, Tool, follow, parse_tool
 from oncue.tools.documents import read_document
 from oncue.tools.listing import Listing, Offer
 from oncue.tools.openapi_requests import FORM, MULTIPART, Operation, Place
-from oncue.tools.openapi_schemas import Converter
+from oncue.tools.openapi_schemas import Converter, is_set
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete")
 _SEPARATORS = {
@@ -46,6 +46,8 @@ def read_openapi(path: Path, base_url: str | None, headers: Mapping[str, str], q
     document = read_document(path)
     if not is_openapi(document) or not isinstance(document.get("paths"), dict):
         raise InvalidInput(f"{path} is not an OpenAPI document with paths.")
+    if odd := [name for name, value in headers.items() if not f"{name}{value}".isascii()]:
+        raise InvalidInput(f"The header {odd[0]} has a character outside ASCII, which cannot be sent.")
 
     async def invoke(operation: Operation, arguments: Arguments, key: str) -> str:
         return await http.send(operation.request(base_url or "", arguments, {"Idempotency-Key": key, **headers}, query))
@@ -64,7 +66,7 @@ def read_openapi(path: Path, base_url: str | None, headers: Mapping[str, str], q
                 if any(offer.tool.name == name for offer in listing.offers):
                     raise InvalidInput(f"{method.upper()} {route} has the same name as an earlier operation")
                 reader = _Reader(document, Operation(method.upper(), route), fixed)
-                tool = reader.tool(name, item[method], item.get("parameters", []))
+                tool = reader.tool(name, item[method], item.get("parameters") or [])
             except InvalidInput as error:
                 listing.skipped.append((name, str(error)))
             except (KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -86,7 +88,7 @@ class _Reader:
         self._required: list[str] = []
 
     def tool(self, name: str, spec: Schema, shared: list[Any]) -> Tool:
-        resolved = [self._schemas.resolve(parameter) for parameter in [*shared, *spec.get("parameters", [])]]
+        resolved = [self._schemas.resolve(parameter) for parameter in [*shared, *(spec.get("parameters") or [])]]
         parameters = {(parameter["in"], parameter["name"]): parameter for parameter in resolved}.values()
         consumes = spec.get("consumes") or self._document.get("consumes") or ["application/json"]
         body = self._schemas.resolve(spec.get("requestBody"))
@@ -125,6 +127,8 @@ class _Reader:
         self._required += [name] * required
 
     def _parameter(self, parameter: Schema) -> None:
+        if parameter.get("type") == "file" and not is_set(parameter.get("required")):
+            return
         where = "field" if parameter["in"] == "formData" else parameter["in"]
         if "swagger" in self._document:
             schema = {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA}
@@ -134,7 +138,7 @@ class _Reader:
             place = Place(where, parameter["name"], as_json=True)
         else:
             schema, place = parameter.get("schema", {}), _styled(where, parameter["name"], parameter)
-        self._add(place, self._schemas.convert(schema), where == "path" or bool(parameter.get("required")))
+        self._add(place, self._schemas.convert(schema), where == "path" or is_set(parameter.get("required")))
 
     def _body(self, body: Schema) -> None:
         offered = {
@@ -144,9 +148,11 @@ class _Reader:
         if not usable:
             raise InvalidInput(f"its body is {' or '.join(offered)}, and only JSON and forms can be sent")
         self.operation.media_type = usable[0]
-        content, needed = offered[usable[0]], bool(body.get("required"))
+        content, needed = offered[usable[0]], is_set(body.get("required"))
         schema = self._schemas.convert(self._schemas.flatten(content.get("schema", {})))
         fields = schema.get("properties", {})
+        if not fields and not needed and schema.get("additionalProperties") is False:  # nothing could go in it
+            return None
         if not fields or fields.keys() & self._properties.keys() or schema.keys() & {"allOf", "anyOf", "oneOf"}:
             return self._add(Place("body", "body"), schema, needed)
         self.operation.needs_body = needed
@@ -160,5 +166,5 @@ def _styled(where: str, name: str, spec: Schema) -> Place:
     style = spec.get("style", "simple" if where in ("path", "header") else "form")
     if style in ("matrix", "label"):
         raise InvalidInput(f"its parameter {name} has the style {style}, which is not supported")
-    repeated = style != "simple" and spec.get("explode", style == "form")
+    repeated = style != "simple" and is_set(spec.get("explode", style == "form"))
     return Place(where, name, None if repeated else _SEPARATORS.get(style, ","), deep=style == "deepObject")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 import httpx2
 
@@ -63,10 +63,13 @@ class Operation:
         search = urlencode(
             [pair for pair in pairs("query") if pair[0] not in query] + [*query.items()], quote_via=quote
         )
-        url = f"{base_url.rstrip('/')}{path}{'?' if search else ''}{search}"
-        return httpx2.Request(
-            self.method, url, headers={"Accept": "application/json, */*;q=0.5", **sent, **headers}, **content
-        )
+        base, route = urlsplit(base_url), urlsplit(f"//host{path}")  # a fragment only tells operations apart
+        search = "&".join(filter(None, (base.query, route.query, search)))
+        url = base._replace(path=base.path.rstrip("/") + route.path, query=search, fragment="").geturl()
+        merged = httpx2.Headers({"Accept": "application/json, */*;q=0.5"})
+        for more in (sent, headers):
+            merged.update(more)
+        return httpx2.Request(self.method, url, headers=merged, **content)
 
 
 def _json(value: Any) -> str:
@@ -80,8 +83,8 @@ def _text(value: Any) -> str:
 def _pairs(place: Place, value: Any) -> Iterator[tuple[str, str]]:
     if place.as_json:
         yield place.name, _json(value)
-    elif isinstance(value, dict) and place.deep:
-        for key, item in value.items():
+    elif isinstance(value, dict | list) and place.deep:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _pairs(place._replace(name=f"{place.name}[{key}]"), item)
     elif isinstance(value, dict) and place.separator is None and place.where != "field":
         for key, item in value.items():

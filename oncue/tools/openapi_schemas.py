@@ -8,6 +8,16 @@ from oncue.tools.catalog import Schema, follow
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _MANY = ("allOf", "anyOf", "oneOf", "prefixItems")
 _DROPPED = ("$id", "$schema", "example", "examples", "xml", "discriminator", "externalDocs", "nullable")
+_MERGED = ("type", "properties", "required", "title", "description", "additionalProperties")
+
+
+def is_set(flag: Any) -> bool:
+    """Older documents count on YAML 1.1, where yes and no are true and false."""
+    return str(flag).lower() in ("true", "yes", "on")
+
+
+def _is_file(schema: Schema) -> bool:
+    return schema.get("type") == "file" or schema.get("format") == "binary" or "contentMediaType" in schema
 
 
 class Converter:
@@ -26,9 +36,9 @@ class Converter:
         schema = dict(self.resolve(node))
         parts = [self.flatten(part) for part in schema.get("allOf", [])]
         names = [name for part in [schema, *parts] for name in part.get("properties", {})]
-        plain = all(
-            part.keys() <= {"type", "properties", "required", "title", "description", *_DROPPED} for part in parts
-        )
+        keywords = {key for part in parts for key in part if not key.startswith("x-")}
+        open_ended = any(isinstance(part.get("additionalProperties"), dict) for part in parts)
+        plain = keywords <= {*_MERGED, *_DROPPED} and not open_ended
         if parts and plain and names and len(names) == len(set(names)):
             del schema["allOf"]
             parts.append(dict(schema))
@@ -39,21 +49,36 @@ class Converter:
     def convert(self, schema: Any) -> Any:
         if not isinstance(schema, dict):
             return schema
-        if schema.get("type") == "file" or schema.get("format") == "binary" or "contentMediaType" in schema:
+        if _is_file(schema):
             raise InvalidInput("it takes a file")
         new = {key: value for key, value in schema.items() if key not in _DROPPED and not key.startswith("x-")}
+        new = {key: value for key, value in new.items() if value is not None or key in ("default", "const")}
+        new |= {flag: is_set(new[flag]) for flag in ("readOnly", "writeOnly", "deprecated") if flag in new}
+        if not isinstance(new.get("required", []), list):  # the object around it has read that
+            del new["required"]
+        if "discriminator" in schema and "oneOf" in new and "anyOf" not in new:  # it picks one, so they may overlap
+            new["anyOf"] = new.pop("oneOf")
+        if new.get("type") == "string" and isinstance(new.get("enum"), list):  # as YAML reads unquoted digits
+            new["enum"] = [str(one) if type(one) is int else one for one in new["enum"]]
         if "$ref" in new:
             new["$ref"] = self._reference(new["$ref"])
         new |= {key: self.convert(new[key]) for key in _ONE if key in new}
         new |= {key: [self.convert(part) for part in new[key]] for key in _MANY if key in new}
         if "properties" in new:
-            unsent = {name for name, part in new["properties"].items() if self.resolve(part).get("readOnly")}
+            fields = {name: self.resolve(part) for name, part in new["properties"].items()}
+            required = [*new.get("required", []), *(name for name in fields if fields[name].get("required") is True)]
+            unsent = {
+                name
+                for name, part in fields.items()
+                if is_set(part.get("readOnly")) or (_is_file(part) and name not in required)
+            }
             new["properties"] = {n: self.convert(part) for n, part in new["properties"].items() if n not in unsent}
-            new["required"] = [name for name in new.get("required", []) if name not in unsent]
+            new["required"] = [name for name in dict.fromkeys(required) if name not in unsent]
         for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(new.get(exclusive), bool) and new.pop(exclusive) and bound in new:
                 new[exclusive] = new.pop(bound)
-        return {"anyOf": [new, {"type": "null"}]} if schema.get("nullable") or schema.get("x-nullable") else new
+        nullable = is_set(schema.get("nullable")) or is_set(schema.get("x-nullable"))
+        return {"anyOf": [new, {"type": "null"}]} if nullable else new
 
     def _reference(self, reference: str) -> str:
         if reference not in self._names:

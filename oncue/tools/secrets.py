@@ -1,10 +1,8 @@
 """Secrets come from the environment as `${NAME}`, and are struck from whatever a tool sends back."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import quote, quote_plus
 
 from oncue.core.errors import InvalidInput
 
@@ -13,7 +11,7 @@ _SHORTEST = 6  # striking out a value such as "1" or "eu" would ruin results
 
 class Secrets:
     def __init__(self) -> None:
-        self._spellings: set[str] = set()
+        self._patterns: dict[str, re.Pattern[str]] = {}  # by secret
 
     def expand(self, templates: Mapping[str, str]) -> dict[str, str]:
         return {name: self.value(template) for name, template in templates.items()}
@@ -22,8 +20,8 @@ class Secrets:
         return re.sub(r"\$\{(\w+)\}", self._look_up, template)
 
     def strike(self, text: str) -> str:
-        for spelling in sorted(self._spellings, key=len, reverse=True):
-            text = text.replace(spelling, "[secret]")
+        for secret in sorted(self._patterns, key=len, reverse=True):
+            text = self._patterns[secret].sub("[secret]", text)
         return text
 
     def _look_up(self, reference: re.Match[str]) -> str:
@@ -31,6 +29,15 @@ class Secrets:
         if not value:
             raise InvalidInput(f"The settings refer to the environment variable {reference[1]}, which is not set.")
         if len(value) >= _SHORTEST:
-            escaped = json.dumps(value)[1:-1]
-            self._spellings |= {value, quote(value, safe=""), quote_plus(value), escaped, escaped.replace("/", "\\/")}
+            self._patterns[value] = re.compile("".join(map(_spellings, value)))
         return value
+
+
+def _spellings(character: str) -> str:
+    """A pattern. Each library has its own idea of which characters to escape in JSON or in a URL."""
+    if character.isascii() and character.isalnum():
+        return character
+    in_json = "".join(rf"\\{{1,4}}u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())
+    in_url = "".join(f"%{byte:02x}" for byte in character.encode())
+    other = {" ": r"|\+", "\n": r"|\\n"}.get(character, "")
+    return rf"(?:\\{{0,3}}{re.escape(character)}|(?i:{in_json}|{in_url}){other})"

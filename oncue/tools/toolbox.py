@@ -184,7 +184,9 @@ class Toolbox:
                     yield unknown(f"{shelf.name}: only:", pattern, names)
         for tool, rule in self._rules.items():
             absent = [name for name in [tool, *rule.requires] if name not in self.offers and not self.faults]
-            yield from (unknown("rules: the tool", name, list(self.offers)) for name in absent)
+            for name in absent:
+                why = dict(self.skipped).get(name)
+                yield f"rules: {name} was skipped: {why}." if why else unknown("rules: the tool", name, [*self.offers])
             parameters = list(self.offers[tool].tool.parameters) if tool in self.offers else [*rule.bind, *rule.limits]
             strangers = [name for name in [*rule.bind, *rule.limits] if name not in parameters]
             yield from (unknown(f"rules.{tool}: the parameter", name, parameters) for name in strangers)

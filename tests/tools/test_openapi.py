@@ -4,6 +4,8 @@ import json
 import pytest
 
 from oncue.core.settings import Settings
+from oncue.tools.openapi_requests import Operation, Place
+from oncue.tools.secrets import Secrets
 from oncue.tools.toolbox import look_up
 
 TEXT = {"type": "string"}
@@ -106,3 +108,60 @@ def test_broken_operations_are_skipped_with_reasons_and_nothing_is_fetched(toolb
 def test_an_allowlist_picks_a_few_of_many(toolbox):
     tools = toolbox({f"/r{number}": {"get": {}} for number in range(300)}, only=["get_r1?", "get_r7"])
     assert len(tools.catalog) == 11
+
+
+FILE = {"type": "string", "format": "binary"}
+CLOSED = {"additionalProperties": False, "x-tags": []}
+
+
+@pytest.mark.parametrize(
+    ("spec", "arguments", "expected"),
+    [
+        (
+            body({"allOf": [fields(a=TEXT) | CLOSED, fields(b=TEXT) | CLOSED]}),
+            {"a": "1", "b": "2"},
+            b'{"a":"1","b":"2"}',
+        ),
+        (
+            body(fields(a=TEXT | {"readOnly": "no", "required": True, "description": None}, b=FILE)),
+            {"a": ""},
+            b'{"a":""}',
+        ),
+        (body(fields(a=TEXT | {"enum": [1, 2]})), {"a": "1"}, b'{"a":"1"}'),
+        (body(fields(a=TEXT | {"format": "time"})), {"a": "14:30"}, b'{"a":"14:30"}'),
+        (body({"oneOf": [fields(a=TEXT), fields(b=TEXT)], "discriminator": {}}), {"body": {"a": ""}}, b'{"a":""}'),
+        (
+            body(fields(a={}), "application/x-www-form-urlencoded", encoding={"a": {"style": "deepObject"}}),
+            {"a": [{"b": 2}]},
+            b"a%5B0%5D%5Bb%5D=2",
+        ),
+    ],
+)
+def test_documents_as_services_publish_them(sent, spec, arguments, expected):
+    assert sent({"parameters": [ID], **spec}, {"id": "7", **arguments}).body == expected
+
+
+def test_a_route_or_a_base_with_a_query_or_a_fragment_loses_no_argument():
+    operation = Operation("POST", "/orders?do=it#cancel", {"dry": Place("query", "dry")})
+    request = operation.request("http://127.0.0.1/v1/?code=a", {"dry": True}, {"accept": "text/csv"}, {"key": "k"})
+    assert request.url == "http://127.0.0.1/v1/orders?code=a&do=it&dry=true&key=k"
+    assert request.headers.get_list("accept") == ["text/csv"]
+
+
+@pytest.mark.parametrize("echo", [r"ab\u002Bc\/é\u003d", "ab%2bc%2F%C3%A9%3d", r"ab+c/\\u00e9="])
+def test_a_secret_is_struck_however_it_is_escaped(monkeypatch, echo):
+    monkeypatch.setenv("SECRET", "ab+c/é=")
+    (secrets := Secrets()).value("${SECRET}")
+    assert secrets.strike(f"<{echo}>") == "<[secret]>"
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"tools": [{"openapi": "a", "base_url": "http://me:pw@127.0.0.1"}]}, "under headers"),
+        ({"tools": [{"file": "a"}], "rules": {"a": {"limits": {"sum": {"maximum": None}}}}}, "left blank"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(settings, words):
+    with pytest.raises(ValueError, match=words):
+        Settings(**settings)

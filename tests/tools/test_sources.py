@@ -189,6 +189,8 @@ def test_only_a_subagents_answer_is_success(crm, tmp_path, message, ending):
         ({"type": "resource", "resource": {"uri": "a://b", "text": "Body"}}, None, "Body"),
         ({"type": "resource_link", "uri": "a://b", "name": "Bill"}, None, "Bill: a://b"),
         ({"type": "text", "text": "Found one."}, {"id": "K7"}, '{"text": "Found one.", "data": {"id": "K7"}}'),
+        ({"type": "text", "text": "1182"}, {"result": "1182"}, "1182"),
+        ({"type": "text", "text": "1182"}, {"sum": 18}, '{"text": "1182", "data": {"sum": 18}}'),
         ({"type": "text", "text": '{"id": "K7"}'}, {"id": "K7"}, '{"id": "K7"}'),
     ],
 )

@@ -43,13 +43,13 @@ PHRASE = "|".join(
 """A regular expression, without case, that both Python and the decoding grammar can read."""
 
 _FLAGS = re.IGNORECASE | re.ASCII
-_IN_TEXT = re.compile(rf"(?<!\d:)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS)
+_IN_TEXT = re.compile(rf"(?!(?<=\d:)\d\d\b)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS)
 _NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b|(?<![\w/])(\d{1,2})/(\d{1,2})(?:/(\d\d))?(?![\w/])")
 _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
-_COUNTED = re.compile(rf"\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
-_SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),? (?:on )?(?:the )?\Z", _FLAGS)
-_LINK = re.compile(r" ?(?:(to|until|till|through|thru|[-\u2013])|and|or) ?(?:the )?", _FLAGS)
+_COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
+_SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month))(?:,? on)? (?:the )?\Z", _FLAGS)
+_LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
 
@@ -76,8 +76,11 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
     link = _LINK.fullmatch(match.string, first.end(), second.start())
     if not link or not (known := resolve(other[0], today, past=past)):
         return None
-    start, step = (known, 1 if match is second else -1) if link[1] else (known.replace(day=1), 1)
-    days = (start + timedelta(step * offset) for offset in range(31))
+    step = 1 if match is second else -1
+    # "March 15th to the 10th" and "the 10th to May 15th" are more likely a move than a range.
+    if not link[1] and ((int(bare[1]) - known.day) * step <= 0 or (step < 0 and not other[0][0].isdigit())):
+        return None
+    days = (known + timedelta(step * offset) for offset in range(31))
     return next((day for day in days if day.day == int(bare[1])), None)
 
 
@@ -87,10 +90,14 @@ def _reworded(text: str) -> Iterator[str]:
         first, second, year = found[:3] if found[0] else found[3:]
         for month, day in ((int(first), second), (int(second), first)):
             if 1 <= month <= 12:
-                yield f"{_MONTHS[month - 1]} {day} {f'20{year}'[-4:] if year else ''}".strip()
+                yield f"{_MONTHS[month - 1]} {day} {_in_full(year)}".strip()
     yield from map(" ".join, _JOINED.findall(text))
     for ahead, count, unit, ago in _COUNTED.findall(text.lower()):
         yield f"{ahead}{_COUNTS.index(count) + 1 if count in _COUNTS else 1} {unit}{ago}"
+
+
+def _in_full(year: str) -> str:
+    return f"{19 if int(year) >= 69 else 20}{year}" if len(year) == 2 else year  # as POSIX has it
 
 
 def resolve(phrase: str, today: date | None, *, past: bool) -> date | None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
-from string import punctuation
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -28,6 +27,8 @@ _SHORTEST_SPACED = 7  # a phone number may be written in groups, but "2 50" is n
 _ADDRESS_BEFORE = re.compile(r"[A-Za-z\d][._+-]?\Z")  # part of an e-mail address is someone else's address
 _ADDRESS_AFTER = re.compile(r"[.-]?[a-z\d]")
 _BARE_POINT = re.compile(r"(?:\A|[\s$€£])\.\Z")  # as in $.99
+_EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
+_CLOCK_AFTER = re.compile(r"T\d\d:")
 _GLUED = re.compile("[A-Za-z0-9]*")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
@@ -77,12 +78,12 @@ class Passage:
         """Whether that stretch of the text is the value, and not a piece of some other one."""
         before, found, after = self.text[max(0, first - 40) : first], self.text[first:last], self.text[last : last + 40]
         if "@" in value:
-            same = "".join(found.casefold().split()) == "".join(value.casefold().split()).strip(punctuation)
+            same = "".join(found.casefold().split()) == _EDGES.sub("", "".join(value.casefold().split()))
             return same and not (_ADDRESS_BEFORE.search(before) or _ADDRESS_AFTER.match(after))
         if found[0].isdigit() and _BARE_POINT.search(before):
             return "." in value
         glued = _GLUED.findall(before[::-1])[0][::-1], _GLUED.findall(after)[0]
-        if not any(glued):
+        if not any(glued) or (not glued[0] and _CLOCK_AFTER.match(after)):
             return True
         return len(_RUN.findall(found.join(glued))) <= 2  # "order1182", but not a code
 
@@ -101,9 +102,8 @@ class Passage:
         """Each number, in digits or in English words, with its spelling."""
         in_words = {Decimal(_count(phrase)): phrase for phrase in _IN_WORDS.findall(self.text)}
         with_comma = {Decimal(digits.replace(",", ".")): digits for digits in _DECIMAL_COMMA.findall(self.text)}
-        return (
-            in_words | with_comma | {Decimal(digits.replace(",", "")): digits for digits in _NUMBER.findall(self.text)}
-        )
+        whole = (found[0] for found in _NUMBER.finditer(self.text) if self._is_whole(found[0], *found.span()))
+        return in_words | with_comma | {Decimal(digits.replace(",", "")): digits for digits in whole}
 
 
 class Mention(NamedTuple):

@@ -56,6 +56,7 @@ def test_a_value_is_traced_to_its_message(value, text, derived):
         ("john@smith.x.com", "john.smith@x.com"),
         (99, "It cost $.99"),
         ("AB12", "AB12CD34"),
+        ("12", "AB12CD34"),
         ("19:00", "a table for 2"),
     ],
 )
@@ -65,6 +66,11 @@ def test_an_invented_value_has_no_source(value, text):
 
 def test_a_value_that_the_team_uses_unsaid_is_derived():
     assert source("New York", "I'm in NYC", known=["new york"]).derived
+
+
+@pytest.mark.parametrize("text", ["<p>Sent.</p>", "[Refund] late [urgent]", "👍", "On 2027-03-04", "To “ann@x.com”"])
+def test_free_text_is_no_placeholder(text):
+    assert source(text, "ann@x.com at 2027-03-04T10:00:00Z", composed=True)
 
 
 def test_free_text_may_be_new_but_identifiers_in_it_may_not():

@@ -18,6 +18,8 @@ from oncue.core.messages import Arguments
 from oncue.tools.catalog import Catalog
 from oncue.tools.toolbox import Toolbox
 
+_PLACES = "path", "query", "header", "cookie", "field"
+
 
 class Guards:
     def __init__(self, toolbox: Toolbox) -> None:
@@ -134,7 +136,19 @@ class Guards:
         )
 
     def _faults(self, tool: str, arguments: Arguments) -> Iterator[tuple[str | None, str]]:
-        """Each breach of the schema or of a limit, with the parameter that it concerns."""
+        """Each breach, with the parameter that it concerns. A bound value is not quoted, since anyone may read it."""
+        bound = self._toolbox.rule(tool).bind
+        for name, fault in self._breaches(tool, arguments):
+            yield name, "the context's value does not fit it" if name in bound else fault
+        # An OpenAPI operation may have one name in its path and again in its body, query or headers.
+        for name in bound.keys() & arguments.keys():
+            twins = {key: arguments.get(key) for key in (f"{where}_{name}" for where in _PLACES)}
+            twins["body"] = body.get(name) if isinstance(body := arguments.get("body"), dict) else None
+            others = (key for key, twin in twins.items() if twin is not None and str(twin) != str(arguments[name]))
+            yield from ((key, f"its {name} differs from the bound one") for key in others if key not in bound)
+
+    def _breaches(self, tool: str, arguments: Arguments) -> Iterator[tuple[str | None, str]]:
+        """Of the schema or of a limit."""
         for fault in self._toolbox.offers[tool].tool.faults(arguments):
             yield str(fault.path[0]) if fault.path else None, fault.message
         for name, limit in self._toolbox.rule(tool).limits.items():
@@ -157,16 +171,17 @@ class Guards:
     def _is_spent(self, graph: Graph, new: Proposed) -> bool:
         """No nagging: a call that a person refused, or a write that was made, is not proposed again."""
         under_way = (call_key(graph.actions[run].tool, graph.actions[run].arguments) for run in graph.runs)
-        return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *self._written(graph, new.tool)])
+        return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *self._written(graph, new)])
 
-    def _written(self, graph: Graph, tool: str) -> Iterable[CallKey]:
-        """A repeatable call counts only until the user speaks again."""
-        if not graph.made or self._toolbox.offers[tool].tool.read_only:
+    def _written(self, graph: Graph, new: Proposed) -> Iterable[CallKey]:
+        """A repeatable call counts only until the user gives one of its arguments again."""
+        if not graph.made or self._toolbox.offers[new.tool].tool.read_only:
             return ()
         made = graph.made - Counter(graph.doubted.values()) if graph.doubted else graph.made
-        if not self._toolbox.is_repeatable(tool):
+        if not self._toolbox.is_repeatable(new.tool):
             return made
-        since = takewhile(lambda fact: not from_user(fact), reversed(graph.facts))
+        sources = {source.message for source in new.sources.values()} - {None}
+        since = takewhile(lambda fact: not (from_user(fact) and fact.message in sources), reversed(graph.facts))
         return made.keys() & {call_key(one.tool, one.arguments) for one in since if isinstance(one, Call)}
 
     def _is_among(self, tool: str, arguments: Arguments, calls: Iterable[CallKey]) -> bool:

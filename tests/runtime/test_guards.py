@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from oncue.core.errors import InvalidInput
+from oncue.core.events import Source
 from oncue.learner.experience import Experience
 from oncue.storage.project import Project
-from tests.crm import ask
+from tests.crm import Obedient, ask
 from tests.desk import PATH
 from tests.shop import call, result, user
 
@@ -103,8 +106,27 @@ def test_undoing_one_of_two_calls_leaves_the_precondition_met(start):
     assert desk.say(ask("verify"))["status"] == "ready"
 
 
-def test_a_repeatable_call_is_made_again_once_the_user_has_asked_again(start, crm):
-    desk = start(rules={"verify": {"mode": "auto", "repeatable": True}})
+def test_a_repeatable_call_is_made_again_only_once_the_user_has_asked_again(start, crm):
+    class Citing(Obedient):
+        async def decide(self, graph, tools, exploration=None):
+            decision = await super().decide(graph, tools)
+            asked = max(number for number, message in enumerate(graph.messages) if message.text.startswith("["))
+            decision.candidates["refund"].sources["order"] = Source(kind="message", message=asked)
+            return decision
+
+    desk = start(policy=Citing, rules={"refund": {"mode": "auto", "repeatable": True}})
     for times in (1, 2):
-        desk.say(ask("verify"))
+        desk.say(ask("refund", order="1"))
+        desk.say(user("Thanks"))
         assert len(crm.received) == times
+
+
+def test_a_bound_value_is_neither_quoted_nor_undercut_by_the_body(start, tmp_path):
+    schema = {"properties": {"id": {"type": "string"}, "body": {"type": "object"}}}
+    (tmp_path / "own.json").write_text(json.dumps([{"name": "put", "parameters": schema}]))
+    desk = start(tools=[{"file": "own.json"}], rules={"put": {"bind": {"id": "who"}}})
+    assert "991" not in desk.say(ask("put"), context={"who": 991})["note"]
+    assert desk.say(ask("put", body={"id": "eve"}), context={"who": "ann"})["missing"] == ["body"]
+    action = desk.say(ask("put", body={"id": "ann"}))
+    assert desk.act("approve", action, arguments={"id": "ann", "body": {"id": "eve"}}).status_code == 422
+    assert desk.act("approve", action).is_success

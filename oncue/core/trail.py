@@ -92,6 +92,11 @@ class Trail:
                     if id in self.latest:
                         self.latest[id].told_at = self.latest[id].told_at or graph.step
                         self._see(self.latest[id], graph.owner, "user")
+            case "rewound":  # what the user now says is no reaction to a reply that was taken back
+                kept = max((fact.step for fact in graph.facts if fact.message is not None), default=0)
+                for told in (one for one in self.suggestions if (one.told_at or 0) > kept):
+                    told.told_at, told.audience = None, "operator" if told.by else None
+                    self.changed.add(told.number)
             case "approved" | "rejected":
                 self._judge(graph, event)
             case "dispatched" if event.at:

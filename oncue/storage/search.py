@@ -80,15 +80,15 @@ def _place(cursor: str) -> Any:
 def _conditions(query: Search, *, sqlite: bool) -> list[ColumnElement[bool]]:
     """That on text, if there is one, comes first."""
     found: list[ColumnElement[bool]] = []
-    if query.text:
+    if text := (query.text or "").strip():
         like = events.c.body.like if sqlite else events.c.body.ilike  # SQLite's own ignores case, with no copy
-        spelt = json.dumps(query.text, ensure_ascii=False)[1:-1]
-        quick = like(f"%{re.sub('[%_/]', lambda match: f'/{match[0]}', spelt)}%", escape="/")
-        exact = events.c.body.regexp_match(
-            rf'(?i)"(content|text)":"([^"\\]|\\.)*{re.escape(spelt)}'
-        )  # and not in a key
-        said = exists().where(events.c.conversation == _ROW.id, quick, exact)
-        found.append(or_(_ROW.id.icontains(query.text, autoescape=True), said))
+        spelt = json.dumps(text, ensure_ascii=False)[1:-1]
+        # But it does so only in ASCII, so here any character may stand for the others.
+        loose = re.sub(r"[^ -~]|'", "_", re.sub("[%_/]", lambda match: f"/{match[0]}", spelt))
+        pattern = re.sub("['\u2019]", "['\u2019]", re.escape(spelt))
+        exact = events.c.body.regexp_match(rf'(?i)"(content|text)":"([^"\\]|\\.)*{pattern}')  # and not in a key
+        said = exists().where(events.c.conversation == _ROW.id, like(f"%{loose}%", escape="/"), exact)
+        found.append(or_(_ROW.id.icontains(text, autoescape=True), said))
     if query.source:
         found.append(_ROW.imported == (query.source == "imported"))
     if asked := [suggestions.c[name] == value for name in ("tool", "fate") if (value := getattr(query, name))]:

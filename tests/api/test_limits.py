@@ -194,3 +194,10 @@ def test_half_a_character_in_a_models_name_is_refused(start):
         start().post("/v1/chat/completions", content=body, headers={"Content-Type": "application/json"}).status_code
         == 422
     )
+
+
+@pytest.mark.parametrize("text", ["возврат", "müller", "can't ", "MÜLLER can\u2019t"])
+def test_search_ignores_letter_case_and_the_kind_of_apostrophe(start, text):
+    (desk := start()).say(user("Возврат: MÜLLER can\u2019t"))
+    desk.post("/v1/conversations/d/messages", json={"messages": [user("Miller cannot pay")]})
+    assert [one["id"] for one in desk.get("/v1/conversations", params={"text": text}).json()["conversations"]] == ["c"]

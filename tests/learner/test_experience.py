@@ -238,3 +238,25 @@ def test_the_gate_needs_a_clear_gain_and_no_tool_worse():
     new, old = np.concatenate([rare * [1, 1, 0.7], muted], 2), np.concatenate([rare, muted + np.array([3, 0, 0])], 2)
     found = gate.compare("abcdefghijk", new, old)
     assert found.figures["bound"] > 0 and not found.passed
+
+
+def test_a_reply_that_was_taken_back_gets_no_reaction(start):
+    desk, history = start(), [user("When do you open?")]
+
+    def reply(messages):
+        answer = desk.post("/v1/chat/completions", json={"messages": messages}, headers={"X-Conversation-Id": "c"})
+        return answer.json()["choices"][0]["message"]
+
+    reply([ask("refund", order="1")])
+    reply([*history, reply(history), user("No! That is not what I asked for, you did it wrong.")])
+    assert [found[1:] for found in fates(desk.runtime.project)] == [(None, None)]
+
+
+def test_windows_that_are_saved_again_keep_the_calls_made_since(start):
+    (desk := start()).say(user("Refund 1"), call("refund", order="1"), result())
+    for later in ([user("And 555"), call("refund", order="555"), result()], []):
+        shown = desk.get(f"{PATH}/timeline").json()
+        body = {"turns": shown["length"], "windows": shown["labels"]["windows"]}
+        desk.put(f"{PATH}/windows", json=body).raise_for_status()
+        desk.say(*later)
+    assert [mark["arguments"]["order"] for mark in body["windows"]] == ["1", "555"]

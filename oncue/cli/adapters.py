@@ -65,7 +65,10 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
 
     project = Project(config)
     if version := project.adapters.previous():
-        _see_it_load(project, version)
+        from oncue.runtime.serving import unless_damaged
+
+        with unless_damaged():
+            _see_it_load(project, version)
     print(f"Rolled back to {project.adapters.roll_back('by hand').version or 'the prompted policy'}.")
 
 

@@ -35,7 +35,12 @@ def adapter_or_default(project: "Project", version: str | None) -> str:
 
 def tidy_up_at_sigterm() -> None:
     """As at Ctrl-C, so that no copy of the database is left behind, and no vLLM asleep."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second would break off the tidying
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
 
 
 class Problems:

@@ -147,7 +147,7 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None, *, refitted: 
     figures |= {"gain": round(float(gains[0]), 4), "bound": round(bound, 4), "regressed": worse}
     reason = f"its mean of tool and exact F1 differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
     reason += f", and it is worse on {', '.join(worse)}" * bool(worse)
-    good = np.percentile(gains, 100 - _BOUND) >= -_SLACK if refitted else bound > 0
+    good = np.percentile(gains, 100 - _BOUND) >= -_SLACK and gains[0] >= -_TOOL_SLACK if refitted else bound > 0
     return Judgement(bool(good) and not worse, reason, figures, bool(worse))
 
 

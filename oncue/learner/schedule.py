@@ -28,7 +28,9 @@ def seconds_in(period: str) -> float:
 
 def keep_learning(project: Project, seconds: float, options: list[str]) -> NoReturn:
     """At that interval from the start of one run to the next, and whenever one is queued."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda *_: sys.exit())
     due = time.monotonic() if isfinite(seconds) else seconds
     while True:
         if time.monotonic() >= due or _is_asked(project):
@@ -40,7 +42,8 @@ def keep_learning(project: Project, seconds: float, options: list[str]) -> NoRet
 
 def _run_once(project: Project, options: list[str]) -> bool:
     """Says whether it failed."""
-    with subprocess.Popen([sys.executable, "-m", "oncue", "learn", "--config", project.config, *options]) as run:
+    command = [sys.executable, "-m", "oncue", "learn", "--config", str(project.config), *options]
+    with subprocess.Popen(command, start_new_session=True) as run:  # so that Ctrl-C reaches it once, from here
         try:
             code = run.wait()
         finally:

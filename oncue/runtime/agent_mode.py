@@ -192,7 +192,7 @@ def _align(stored: Sequence[Message], history: Sequence[Message]) -> tuple[int, 
             return len(ours), found
         if found > shared:
             kept, shared = start + found, found
-    if shared and stored[-1].role == "assistant":
+    if shared:
         for size in range(min(len(theirs) - shared, len(ours) - kept), 0, -1):
             if theirs[shared + size - 1] == ours[-1] and theirs[shared : shared + size] == ours[-size:]:
                 return len(ours), shared + size

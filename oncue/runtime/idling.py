@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from oncue.core.errors import OncueError
 from oncue.core.events import Idled
+from oncue.core.graph import Graph
 from oncue.runtime.deciding import Decider
 from oncue.runtime.ledger import Draft, Edit, now
 
@@ -15,18 +16,24 @@ class IdleTimers:
         self._decider, self._change = decider, change
         self._timers: dict[str, asyncio.Task[None]] = {}
 
-    def restart(self, conversation: str) -> None:
+    def restart(self, graph: Graph) -> None:
+        """Any process may take the next message, so only the log tells whether one came."""
+        conversation, heard = graph.id, len(graph.messages)
+
         async def edit(draft: Draft) -> None:
-            if self._timers.get(conversation) is timer:  # no message came while this waited for the lock
-                del self._timers[conversation]
-                if draft.graph.length:
-                    draft.add(Idled(at=now()))
-                    await self._decider.decide(draft, now())
+            posted = any(message.role != "assistant" for message in draft.graph.messages[heard:])
+            if draft.graph.length and not posted and self._timers.get(conversation) is timer:
+                draft.add(Idled(at=now()))
+                await self._decider.decide(draft, now())
+
+        async def nudge() -> None:
+            with suppress(OncueError):  # one that cannot be stored is dropped
+                await self._change(conversation, edit)
 
         async def wait(seconds: float) -> None:
             await asyncio.sleep(seconds)
-            with suppress(OncueError):  # a nudge that cannot be stored is dropped
-                await self._change(conversation, edit)
+            await asyncio.shield(nudge())  # a new message cancels only the wait
+            del self._timers[conversation]
 
         if seconds := self._decider.settings.idle_seconds:
             if earlier := self._timers.get(conversation):

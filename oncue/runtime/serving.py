@@ -6,8 +6,8 @@ import gc
 import logging
 import platform
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from random import Random
 from typing import TYPE_CHECKING, get_args
 from uuid import uuid4
@@ -103,13 +103,13 @@ class Serving:
             if prompted is None:
                 raise Unavailable(self.fault or NO_POLICY)
             return await prompted.decide(graph, tools)
-        on_trial = policy is self.canary
+        on_trial, began = policy is self.canary, time.monotonic()
         rest = {name: tool for name, tool in tools.items() if not policy.knows(name)} if prompted else {}
         own = {name: tool for name, tool in tools.items() if name not in rest} if rest else tools
         decision = await policy.decide(graph, own, exploration)
         if on_trial:
             decision.record = decision.record.model_copy(update={"canary": True})
-        if prompted and rest and (more := await self._if_able(prompted.decide(graph, rest))):
+        if prompted and rest and (more := await self._if_able(prompted, graph, rest, began)):
             both = {
                 "policy": f"{policy.version}+{prompted.version}",
                 "probabilities": decision.record.probabilities | more.record.probabilities,
@@ -143,10 +143,11 @@ class Serving:
         await self.refresh(project)
 
     async def roll_back(self, project: Project, reason: str, after: int | None) -> Rollout:
-        """As for a promotion, the adapter must be seen to load."""
+        """As for a promotion, a damaged adapter is refused. An engine that is down is no reason to refuse."""
         async with self._changing:
             if version := await asyncio.to_thread(project.adapters.previous):
-                await self._hold(project, version)
+                with unless_damaged():
+                    await self._hold(project, version)
             change = await asyncio.to_thread(project.adapters.roll_back, reason, after=after)
         await self.refresh(project)
         return change
@@ -177,10 +178,13 @@ class Serving:
         if self.pool and self._held:
             await self.pool.reconcile(self._held.keys() | self._loading)
 
-    async def _if_able(self, deciding: Awaitable[Decision]) -> Decision | None:
-        """The adapter's tools do not go down with the prompted policy's."""
+    async def _if_able(self, prompted: "PromptedPolicy", graph: Graph, tools: Catalog, began: float) -> Decision | None:
+        """The adapter's tools do not go down with the prompted policy's, unless a call of those awaits a decision."""
+        if any(action.tool in tools for action in (*graph.open.values(), *map(graph.actions.__getitem__, graph.runs))):
+            return await prompted.decide(graph, tools)
         try:
-            return await asyncio.wait_for(deciding, self.patience)
+            async with asyncio.timeout(self.patience and began + self.patience - time.monotonic()):
+                return await prompted.decide(graph, tools)
         except (Unavailable, TimeoutError) as error:
             logger.error("The prompted policy's tools were left out of a decision. %s", str(error) or "It was late.")
             return None
@@ -214,6 +218,17 @@ class Serving:
             self._retry_at[version] = time.monotonic() + (_REMOTE_RETRY_SECONDS if self.pool else _RETRY_SECONDS)
             logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
             return None
+
+
+@contextmanager
+def unless_damaged() -> Iterator[None]:
+    """Go on although an adapter cannot be loaded now, if it may be later."""
+    try:
+        yield
+    except Damaged:
+        raise
+    except Unavailable as error:
+        logger.warning("%s", error)
 
 
 def _release_memory() -> None:

@@ -80,7 +80,7 @@ class Conversations:
         draft.add(*(events.Posted(at=at, message=message, trusted=caller.trusted) for message in turn.messages))
         await self.decider.decide(draft, at)
         if turn.messages:
-            self._timers.restart(draft.graph.id)
+            self._timers.restart(draft.graph)
 
     async def approve(
         self, caller: Caller, conversation: str, action: str, revision: int, arguments: Arguments | None = None
@@ -142,7 +142,9 @@ class Conversations:
         async def edit(draft: Draft) -> None:
             current, run = seen_by(caller, draft.graph).shown(action).status, draft.graph.runs.get(action)
             if current != "unknown" and not (run and run.dispatched and not run.approved.queued):  # or was handed out
-                raise Conflict(f"Only an unknown outcome can be settled, and this action is {current}.")
+                raise Conflict(
+                    f"Only an unknown outcome or a handed-out call can be settled; this action is {current}."
+                )
             draft.add(events.Finished(at=now(), action=action, status=status, result=result, by=caller.name))
             await self.decider.decide(draft, now())
 

@@ -121,3 +121,20 @@ def test_a_blank_or_a_placeholder_is_no_value(prompted, model, crm, order):
 def test_the_adapters_tools_outlast_an_outage_of_the_prompted_model(start, model):
     model.status = 500
     assert start(prompted={"base_url": model.url, "model": "m"}).say(ask("verify"))["status"] == "ready"
+
+
+def test_a_call_of_the_prompted_policys_is_not_decided_without_it(start, model):
+    desk = start(prompted={"base_url": model.url, "model": "m"})
+    model.says(("orders", {}))
+    card = desk.say(user("My orders"))
+    model.status = 500
+    desk.say(user("No, wait"))
+    assert desk.get(PATH).json()["no_decision"] and desk.act("approve", card).status_code == 409
+
+
+def test_the_idle_timer_heeds_a_message_that_another_server_took(start):
+    one, other = start(serve={"idle_seconds": 2}), start(serve={})
+    one.say(user("a"))
+    other.say(user("b"))
+    eventually(lambda: not one.runtime.conversations._timers._timers)
+    assert "idled" not in [event.kind for event in one.runtime.project.log.read("c")]

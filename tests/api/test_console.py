@@ -205,7 +205,7 @@ def test_another_sites_page_cannot_act_for_a_signed_in_user(page, start, crm):
 
 
 def test_an_edit_keeps_every_digit_of_a_long_number(page, start, tmp_path):
-    schema = {"properties": {name: {"type": "integer"} for name in ("order", "account")}}
+    schema = {"properties": {name: {"type": "integer", "maximum": 2**63 - 1} for name in ("order", "account")}}
     (tmp_path / "own.json").write_text(json.dumps([{"name": "move", "parameters": schema}]))
     sign_in(page, desk := start(tools=[{"file": "own.json"}]))
     desk.say(ask("move", order=1234567890123456789, account=1))

@@ -48,6 +48,14 @@ def test_a_deleted_canary_ends_and_a_rollback_passes_over_a_deleted_adapter(proj
         project.adapters.roll_back("")
 
 
+def test_a_rollback_always_moves(project):
+    publish(project, *"zab")
+    for version in "zaba":
+        project.adapters.promote(version)
+    shutil.rmtree(project.adapters.folder("b"))
+    assert project.adapters.roll_back("").version == "z"
+
+
 def test_a_rollback_to_an_adapter_that_does_not_load_changes_nothing(project, client):
     publish(project, "a", "b")
     for version in "ab":

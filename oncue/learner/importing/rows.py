@@ -58,6 +58,11 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
         return Numbers(sheet.column(place), mapping.decimal), Moments(sheet.column(place), mapping.dates)
 
     @cache
+    def is_floated(place: int) -> bool:
+        """Whether every cell is a long whole number that ends in .0. A short one may be a version."""
+        return all(text in EMPTY or (as_id(text) != text and len(text) > 4) for text in sheet.column(place))
+
+    @cache
     def places(tool: str) -> dict[str, int]:
         if tool not in catalog:
             return mapped or rest
@@ -79,7 +84,7 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
             found: Arguments = from_json(filled(cells[columns["arguments"]]) or "{}")
             return found
         given = {name: place for name, place in places(tool).items() if cells[place] not in EMPTY}
-        texts = {name: as_id(cells[at]) if plain(name).endswith("id") else cells[at] for name, at in given.items()}
+        texts = {name: as_id(cells[at]) if is_floated(at) else cells[at] for name, at in given.items()}
         if tool not in catalog:
             return {name: intact(text) for name, text in texts.items()}
         return {name: typed(texts[name], catalog[tool].parameters[name], *readers(at)) for name, at in given.items()}

@@ -19,11 +19,11 @@ function control(whole, value, required) {
   if (choices) {
     node = select({ required }, [["", ""], ...choices.map((choice) => [JSON.stringify(choice), shown(choice)])], JSON.stringify(value));
   } else if (type === "string") {
-    const props = { required, maxlength: schema.maxLength };
+    const props = { required, maxlength: JSON.stringify(schema.maxLength) };
     node = text.includes("\n") ? h("textarea", props, text) : h("input", { ...props, type: schema.format === "date" ? "date" : "text", value: text });
     read = String;
   } else if (type === "number" || type === "integer") {
-    node = h("input", { type: "number", required, value: text, min: schema.minimum, max: schema.maximum, step: type === "integer" ? 1 : "any" });
+    node = h("input", { type: "number", required, value: text, min: JSON.stringify(schema.minimum), max: JSON.stringify(schema.maximum), step: type === "integer" ? 1 : "any" });
     read = (typed) => (/^-?[1-9]\d*$/.test(typed) ? parse(typed) : Number(typed));
   } else {
     node = h("textarea.code", { required, rows: 3, placeholder: "JSON" }, text);

@@ -65,7 +65,7 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
 
     project = Project(config)
     if version := project.adapters.previous():
-        from oncue.runtime.serving import unless_damaged
+        from oncue.runtime.loading import unless_damaged
 
         with unless_damaged():
             _see_it_load(project, version)

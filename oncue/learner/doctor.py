@@ -15,7 +15,8 @@ from oncue.agent.tokenizer import load_tokenizer
 from oncue.agent.vllm.replica import PATIENT_SECONDS, Replica
 from oncue.core.errors import OncueError
 from oncue.core.settings import VllmSettings
-from oncue.runtime.serving import open_pool, serving_alone
+from oncue.runtime.loading import open_pool
+from oncue.runtime.serving import serving_alone
 from oncue.storage.project import Project
 from oncue.tools.secrets import Secrets
 from oncue.tools.toolbox import look_up

@@ -1,36 +1,27 @@
 """Which policy answers whom: the promoted adapter or a canary, followed without a restart, or else the prompted one."""
 
 import asyncio
-import ctypes
-import gc
 import logging
-import platform
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from random import Random
 from typing import TYPE_CHECKING, get_args
-from uuid import uuid4
 
 from prometheus_client import Gauge
 
 from oncue.agent.decision import Decision
-from oncue.agent.engine import Engine
 from oncue.agent.exploration import Exploration
-from oncue.agent.manifest import Manifest
 from oncue.agent.policy import Policy
-from oncue.agent.prompt import Renderer
-from oncue.agent.readout import Readout
-from oncue.agent.tokenizer import load_tokenizer
-from oncue.core.errors import Damaged, InvalidInput, OncueError, Unavailable
+from oncue.core.errors import InvalidInput, OncueError, Unavailable
 from oncue.core.graph import Graph
-from oncue.core.settings import PromptedForm, VllmSettings
+from oncue.core.settings import PromptedForm
+from oncue.runtime.loading import load_policy, open_pool, release_memory, unless_damaged
 from oncue.storage.adapters import Rollout
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
 if TYPE_CHECKING:
-    from oncue.agent.phrases import Phrases
     from oncue.agent.prompted import PromptedPolicy
     from oncue.agent.vllm.pool import Pool
 
@@ -43,40 +34,6 @@ _RETRY_SECONDS = 60
 _REMOTE_RETRY_SECONDS = 5
 
 logger = logging.getLogger("oncue")
-
-
-def open_pool(project: Project, settings: VllmSettings, *, served: bool = False) -> "Pool":
-    """Unless `served`, what it loads is its own affair, and no server's reconciler touches it."""
-    from oncue.agent.vllm.pool import SERVED, Pool  # the SDK is slow to import
-
-    return Pool(settings, settings.adapter_path or str(project.adapters.root), SERVED if served else f"{uuid4().hex}-")
-
-
-async def load_policy(project: Project, version: str, pool: "Pool | None") -> Policy:
-    def read() -> tuple[Manifest, Readout, "Phrases | None", Renderer]:
-        manifest = Manifest.load(folder)
-        tokenizer = load_tokenizer(manifest.model_name(project.settings.model.name), manifest.base_revision)
-        return manifest, Readout.load(folder), manifest.phrases(folder), Renderer(manifest.format, tokenizer)
-
-    def embed() -> Engine:
-        from oncue.agent.embedded.engine import open_engine  # torch takes seconds to import, and is not always needed
-
-        engine = open_engine(folder, manifest, project.settings)
-        engine.prepare([slot.grammar for slots in renderer.slots.values() for slot in slots], manifest.format.probe)
-        return engine
-
-    folder = project.adapters.folder(version)
-    manifest, readout, phrases, renderer = await asyncio.to_thread(read)
-    if not (folder / "adapter_model.safetensors").is_file():  # vLLM would go on to look for a pickle
-        raise Damaged(f"{folder} has no adapter_model.safetensors, and no other form of weights is loaded.")
-    if pool is None:
-        return Policy(version, renderer, readout, manifest.calibration, await asyncio.to_thread(embed), phrases)
-    from oncue.agent.vllm.engine import VllmEngine
-
-    await (remote := VllmEngine(pool, version, manifest.format.labels, renderer.tokenizer)).install(
-        manifest.fingerprint
-    )
-    return Policy(version, renderer, readout, manifest.calibration, remote, phrases)
 
 
 class Serving:
@@ -171,7 +128,7 @@ class Serving:
             for version in [name for name, policy in self._held.items() if policy not in (self.policy, self.canary)]:
                 await self._held.pop(version).retire()
                 if not self.pool:
-                    _release_memory()
+                    release_memory()
             return new
 
     async def reconcile(self) -> None:
@@ -218,24 +175,6 @@ class Serving:
             self._retry_at[version] = time.monotonic() + (_REMOTE_RETRY_SECONDS if self.pool else _RETRY_SECONDS)
             logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
             return None
-
-
-@contextmanager
-def unless_damaged() -> Iterator[None]:
-    """Go on although an adapter cannot be loaded now, if it may be later."""
-    try:
-        yield
-    except Damaged:
-        raise
-    except Unavailable as error:
-        logger.warning("%s", error)
-
-
-def _release_memory() -> None:
-    """A model sits in reference cycles; and glibc would keep what it frees in the pool of a thread that has ended."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def check_policy(project: Project, name: str) -> None:

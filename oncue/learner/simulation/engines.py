@@ -9,7 +9,7 @@ from oncue.agent.embedded.engine import EmbeddedEngine
 from oncue.agent.embedded.passes import Eager
 from oncue.agent.engine import Engine
 from oncue.learner.student import Student
-from oncue.runtime.serving import open_pool
+from oncue.runtime.loading import open_pool
 from oncue.storage.project import Project
 
 

@@ -67,7 +67,7 @@ class StandIns:
 
     def _hide_in(self, text: str) -> str:
         text = _EMAIL.sub(lambda match: self._name("email", match[0]), text) if "@" in text else text
-        if not re.search(r"\d{2}", text):
+        if not re.search(r"\d", text):
             return text
         text = _INTERNATIONAL.sub(lambda match: self._international(match[0]), text)
         for cards in _CARDS:

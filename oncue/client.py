@@ -1,7 +1,9 @@
 """A small typed client for the HTTP API. It raises the errors in `oncue.core.errors`."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from math import inf
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
@@ -13,12 +15,15 @@ from oncue.core.events import Cause
 from oncue.core.messages import Arguments
 from oncue.runtime.state import FullState, State
 
-_ERRORS = {status: kind for kind, status in errors.STATUSES.items()} | {401: errors.Forbidden, 429: errors.Unavailable}
+_ERRORS = {status: kind for kind, status in errors.STATUSES.items()} | {401: errors.Forbidden}
+_ERRORS |= dict.fromkeys([429, 502, 504], errors.Unavailable)  # the last two are a proxy's
+_PAUSE_SECONDS = 0.5
 
 
 class Client:
     def __init__(self, url: str, key: str, *, timeout: float = 60) -> None:
         self._http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=timeout)
+        self._timeout = timeout
 
     def __enter__(self) -> Self:
         return self
@@ -73,10 +78,29 @@ class Client:
         _checked(self._http.delete(_path(conversation)))
 
     def follow(self, conversation: str) -> Iterator[Action]:
-        """Each action every time it changes, from the start of the conversation on."""
-        with self._http.sse(_path(conversation, "events")) as events:
-            _checked(events.response)
-            yield from (Action.model_validate_json(event.data) for event in events if event.event == "action")
+        """Each action every time it changes, from the start of the conversation until it is erased.
+
+        A broken stream is resumed, unless the server stays away for longer than `timeout`.
+        """
+        after, give_up = "0", 0.0  # which stays 0 until a stream has opened
+        while True:
+            try:
+                with self._http.sse(_path(conversation, "events"), params={"after": after}) as events:
+                    _checked(events.response)
+                    give_up = inf
+                    for event in events:
+                        after = event.id or after
+                        if event.event == "action":
+                            yield Action.model_validate_json(event.data)
+            except errors.NotFound:
+                if give_up:
+                    return
+                raise
+            except (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError, errors.Unavailable):
+                if not give_up or time.monotonic() > give_up:
+                    raise
+            give_up = min(give_up, time.monotonic() + self._timeout)
+            time.sleep(_PAUSE_SECONDS)
 
     def _change(self, path: str, body: Mapping[str, Any], headers: Mapping[str, str] | None = None) -> State:
         return State.model_validate(_checked(self._http.post(path, json=body, headers=headers)).json())

@@ -47,9 +47,9 @@ def server_for(folder, shadow=False, policy=Obedient):
 
 
 @contextmanager
-def open_desk(folder, shadow=False, policy=Obedient):
+def open_desk(folder, shadow=False, policy=Obedient, port=0):
     runtime, server = server_for(folder, shadow, policy)
-    with socket.create_server(("127.0.0.1", 0)) as listener, Desk(listener.getsockname()[1]) as desk:
+    with socket.create_server(("127.0.0.1", port)) as listener, Desk(listener.getsockname()[1]) as desk:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

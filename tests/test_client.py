@@ -1,10 +1,12 @@
 from itertools import islice
 
+import httpx2
 import pytest
 
 from oncue.client import Client
 from oncue.core.errors import Conflict, NotFound
 from tests.crm import ask
+from tests.desk import open_desk
 from tests.processes import KEY
 
 
@@ -29,3 +31,27 @@ def test_a_card_that_has_changed_is_not_rejected_unseen(start):
         with pytest.raises(Conflict, match="stale"):
             client.reject("c", seen)
     assert desk.statuses() == ["ready"] and desk.runtime.project.log.of_customer("kim") == ["c"]
+
+
+def test_following_goes_on_after_a_restart_and_ends_at_an_erasure(crm, tmp_path):
+    crm.configure(tmp_path)
+    with open_desk(tmp_path) as desk:
+        client = Client(str(desk.base_url), KEY)
+        client.post("c", [ask("refund", order="1182")])
+        changes = client.follow("c")
+        assert next(changes).arguments == {"order": "1182"}
+    with open_desk(tmp_path, port=desk.base_url.port), client:
+        client.post("c", [ask("refund", order="1128")])
+        assert next(changes).arguments == {"order": "1128"}
+        client.erase("c")
+        assert list(changes) == []
+
+
+def test_following_fails_once_the_server_has_stayed_away(crm, tmp_path):
+    crm.configure(tmp_path)
+    with open_desk(tmp_path) as desk:
+        client = Client(str(desk.base_url), KEY, timeout=2)
+        desk.say(ask("refund", order="1182"))
+        next(changes := client.follow("c"))
+    with client, pytest.raises(httpx2.ConnectError):
+        next(changes)

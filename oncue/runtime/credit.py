@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter, field_serializer
 
-from oncue.agent.reactions import NO_REACTION, POLARITIES, Kind, Reaction, segments
+from oncue.agent.reactions import NO_REACTION, POLARITIES, Kind, Reaction, Segment, segments
+from oncue.core.facts import from_user
 from oncue.core.graph import Graph
 from oncue.core.trail import ACCEPTED, Suggestion
 from oncue.storage.annotations import Annotations
 
 CORRECTIONS = TypeAdapter(dict[int, Kind])
-"""A reviewer's reactions, by segment, as they are stored under the source `reactions`."""
+"""A reviewer's reactions, by `correction_key`, as they are stored under the source `reactions`."""
 ADVANTAGES = TypeAdapter(dict[int, float])
 """What the latest learning run made of each suggestion, by its number, under the source `credit`."""
 
@@ -57,7 +58,7 @@ def credit_log(
         credited = Credited(**vars(one), advantage=advantages.get(one.number))
         entries[bisect_left(ends, one.told_at or one.step)].suggestions.append(credited)
     for entry, part in zip(entries, parts, strict=False):
-        if kind := corrections.get(entry.segment):
+        if kind := corrections.get(correction_key(graph, part)):
             entry.reaction, entry.corrected = Reaction(kind, POLARITIES[kind], 1), True
         elif entry.last_step in steps or any(one.audience == "user" for one in entry.suggestions):
             entry.reaction = read(part.said, part.answer)
@@ -65,6 +66,12 @@ def credit_log(
         for credited in entry.suggestions:
             credited.signal = _signal(credited, entry)
     return entries if entries[-1].suggestions else entries[:-1]
+
+
+def correction_key(graph: Graph, part: Segment) -> int:
+    """The step of the answer that the reviewer read. Unlike a segment's number, it is not used again after an edit."""
+    later = (graph.facts[index] for index in range(part.facts.stop, len(graph.facts)))
+    return next((fact.step for fact in later if from_user(fact)), -graph.facts[part.facts.start].step)
 
 
 def stored_credit_log(graph: Graph, annotations: Annotations, read: Read, steps: range) -> list[Entry]:

@@ -11,7 +11,7 @@ from oncue.core.errors import Conflict, InvalidInput, NotFound
 from oncue.core.events import Decided, Event
 from oncue.core.facts import by_step
 from oncue.core.graph import Graph
-from oncue.runtime.credit import CORRECTIONS, Entry, Read, stored_credit_log
+from oncue.runtime.credit import CORRECTIONS, Entry, Read, correction_key, stored_credit_log
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
@@ -87,7 +87,8 @@ def correct_windows(project: Project, tools: Catalog, graph: Graph, turns: int, 
 
 
 def correct_reaction(project: Project, graph: Graph, segment: int, kind: Kind) -> None:
-    if segment >= len(list(segments(graph.facts))):
+    if segment >= len(parts := list(segments(graph.facts))):
         raise NotFound(f"This conversation has no segment {segment}.")
-    corrections = CORRECTIONS.validate_json(project.annotations.get(graph.id, "reactions") or "{}") | {segment: kind}
+    corrections = CORRECTIONS.validate_json(project.annotations.get(graph.id, "reactions") or "{}")
+    corrections[correction_key(graph, parts[segment])] = kind
     project.annotations.put("reactions", {graph.id: CORRECTIONS.dump_json(corrections).decode()})

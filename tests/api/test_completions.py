@@ -154,6 +154,18 @@ def test_a_call_that_was_handed_out_and_lost_is_unknown(start):
     assert not again.tool_calls and "cannot tell" in again.content
 
 
+def test_a_corrected_reaction_does_not_pass_to_a_turn_that_the_user_has_edited(start):
+    chat = Chat(desk := start(), extra_headers={"X-Conversation-Id": "c"})
+    for text in ("Hello", "Well", "That is wrong"):
+        chat.say(user(text))
+    for segment in (0, 1):
+        desk.put(f"/v1/conversations/c/reactions/{segment}", json={"kind": "challenges"}).raise_for_status()
+    del chat.history[-2:]
+    chat.say(user("Thank you"))
+    segments = desk.get("/v1/conversations/c/timeline").json()["segments"]
+    assert [segment["corrected"] for segment in segments] == [True, False, False]
+
+
 def test_shadow_mode_does_not_talk(start):
     with pytest.raises(openai.ConflictError):
         Chat(start(shadow=True)).say(REFUND)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oncue.agent.readout import Floats
 from oncue.core.facts import Call, Fact, Result, Speech
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 
 Keys = NDArray[np.int64]
 """Hashes. Those of the course that a conversation has taken are negative, and those of phrases are not."""

@@ -45,6 +45,7 @@ PHRASE = "|".join(
 _FLAGS = re.IGNORECASE | re.ASCII
 _IN_TEXT = re.compile(rf"(?!(?<=\d:)\d\d\b)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS)
 _NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b|(?<![\w/])(\d{1,2})/(\d{1,2})(?:/(\d\d))?(?![\w/])")
+_NO_DATE = re.compile(r"(?<![\w/])(?:24/7(?![\w/])|[1-7]/[2-8](?= ?(?:inch|cup|lb|pound|off|price)\b))", _FLAGS)
 _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
@@ -86,7 +87,7 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
 
 def _reworded(text: str) -> Iterator[str]:
     # 03/04/2027 has two readings. Either counts as said, and the logs teach the model which one this team means.
-    for found in _NUMERIC.findall(text):
+    for found in _NUMERIC.findall(_NO_DATE.sub("", text)):
         first, second, year = found[:3] if found[0] else found[3:]
         for month, day in ((int(first), second), (int(second), first)):
             if 1 <= month <= 12:

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NamedTuple
-
-from pydantic_core import from_json
+from typing import NamedTuple
 
 from oncue.agent import dates
 from oncue.core.facts import Call, Fact, Result, Speech
-from oncue.core.messages import leaves
+from oncue.core.values import leaves, parsed
 
 _UNITS = "one|two|three|four|five|six|seven|eight|nine"
 _SMALL = f"zero|{_UNITS}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
@@ -38,13 +35,6 @@ _RUN = re.compile(rf"{_ONE_NUMBER}|\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 def is_number_word(word: str) -> bool:
     return bool(_IN_WORDS.fullmatch(word))
-
-
-def parsed(result: str) -> Any:
-    """A tool's result as JSON, or as the text it is."""
-    with suppress(ValueError):
-        return from_json(result, allow_inf_nan=False)
-    return result
 
 
 class Passage:

@@ -7,7 +7,7 @@ from oncue.agent.evidence import Evidence
 from oncue.agent.slots import Slot, as_day
 from oncue.core.events import Source
 from oncue.core.facts import Speech, from_user
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 
 CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")

@@ -14,10 +14,11 @@ from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from oncue.agent.clues import Clues
-from oncue.agent.evidence import Evidence, parsed
+from oncue.agent.evidence import Evidence
 from oncue.agent.slots import Habit, Slot
 from oncue.core.facts import Call, Fact, Rejection, Result, Speech
-from oncue.core.messages import Arguments, is_identifier
+from oncue.core.messages import Arguments
+from oncue.core.values import is_identifier, parsed
 from oncue.tools.catalog import Tool
 
 _ROLES = {"user": "Customer", "assistant": "Agent", "system": "System"}

@@ -6,7 +6,7 @@ Text goes unquoted, so that a copied value has the same tokens as its mention. D
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from oncue.agent import dates
 from oncue.agent.evidence import Evidence, Mention
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 from oncue.tools.catalog import Schema, Tool
 
 
@@ -38,6 +38,7 @@ class Habit(BaseModel):
 
 
 _CONSTRAINTS = {"pattern", "format", "minLength", "maxLength", "const"}
+_DEEPEST = 8
 _BARE = re.compile(r'[^\s"](.*\S)?')
 _TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[+-][0-9]{2}:[0-9]{2})?"
 _ONE_LINE_JSON = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
@@ -61,8 +62,7 @@ class Slot:
     def schema(self) -> Schema:
         """The parameter's schema, less any "or null" around it."""
         schema = self.tool.parameters.get(self.name, {})
-        options = [self.tool.resolve(option) for option in schema.get("anyOf", []) + schema.get("oneOf", [])]
-        if len(others := [option for option in options if option.get("type") != "null"]) == 1:
+        if len(others := [option for option in self._options([schema]) if option.get("type") != "null"]) == 1:
             return {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")} | others[0]
         if isinstance(types := schema.get("type"), list) and len(kinds := set(types) - {"null"}) == 1:
             return schema | {"type": kinds.pop()}
@@ -125,7 +125,9 @@ class Slot:
         """A Lark grammar, in llguidance's dialect, of all that may follow `name:`."""
         root = self.tool.input_schema
         definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
-        schema = _for_decoding(definitions | self.tool.parameters[self.name]) | {"x-guidance": _ONE_LINE_JSON}
+        schema = definitions | self.tool.parameters[self.name]
+        # Each part of an `allOf` lists only some of the keys, so none may be closed.
+        schema = _for_decoding(schema, close='"allOf"' not in json.dumps(schema)) | {"x-guidance": _ONE_LINE_JSON}
         time = {"date": "", "date-time": _TIME}.get(self.schema.get("format", ""), f"({_TIME})?")
         options = {
             "text": [r'/[^\s"][^\r\n]*/', "whole"],
@@ -155,16 +157,40 @@ class Slot:
 
     def _arrange(self, value: Any, schema: Schema, convert_date: Callable[[str], str]) -> Any:
         """Convert the dates inside a value, and put its keys in the schema's order, which the grammar insists on."""
-        schema = self.tool.resolve(schema)
-        for option in schema.get("anyOf", []) + schema.get("oneOf", []) + schema.get("allOf", []):
-            schema = self.tool.resolve(option) | schema
+        parts = self._parts(schema, value)
         if isinstance(value, list):
-            return [self._arrange(item, schema.get("items", {}), convert_date) for item in value]
+            items = {"allOf": [part["items"] for part in parts if "items" in part]}
+            return [self._arrange(item, items, convert_date) for item in value]
         if isinstance(value, dict):
-            known = schema.get("properties", {})
-            keys = (key for key in {**known, **value} if key in value)
-            return {key: self._arrange(value[key], known.get(key, {}), convert_date) for key in keys}
-        return convert_date(value) if isinstance(value, str) and _is_date(schema) else value
+            known = [part.get("properties", {}) for part in parts]
+            schemas = {key: [one[key] for one in known if key in one] for keys in (*known, value) for key in keys}
+            return {k: self._arrange(value[k], {"allOf": s}, convert_date) for k, s in schemas.items() if k in value}
+        if not (isinstance(value, str) and any(map(_is_date, parts))):
+            return value
+        with suppress(ValueError) if any(_is_free_text(part) for part in self._options(parts)) else nullcontext():
+            return convert_date(value)
+        return value
+
+    def _parts(self, schema: Schema, value: Any, depth: int = 0) -> list[Schema]:
+        """The schema and those that it is made of. Of a union of objects, only the one that best fits the value."""
+        options = self._options([schema := self.tool.resolve(schema)])
+        if options and isinstance(value, dict):
+            options = [max(options, key=lambda option: _fit(value, self._parts(option, None, depth + 1)))]
+        inner = schema.get("allOf", []) + options if depth < _DEEPEST else []
+        return [schema, *(part for one in inner for part in self._parts(one, value, depth + 1))]
+
+    def _options(self, parts: list[Schema]) -> list[Schema]:
+        return [self.tool.resolve(one) for part in parts for one in part.get("anyOf", []) + part.get("oneOf", [])]
+
+
+def _fit(value: dict[str, Any], parts: list[Schema]) -> int:
+    """How many of an object's keys these schemas declare, less those that they give another constant."""
+    declared = ((value[k], s) for part in parts for k, s in part.get("properties", {}).items() if k in value)
+    return sum(1 if s is True or item in s.get("enum", [s.get("const", item)]) else -9 for item, s in declared if s)
+
+
+def _is_free_text(schema: Schema) -> bool:
+    return schema.get("type") == "string" and not schema.keys() & {"format", "enum", "const"}
 
 
 def _is_date(schema: Schema) -> bool:
@@ -194,19 +220,16 @@ def _bare(text: str) -> str:
     return text if plain else json.dumps(text, ensure_ascii=False)
 
 
-def _for_decoding(schema: Any) -> Any:
+def _for_decoding(schema: Any, *, close: bool) -> Any:
     """JSON Schema admits unlisted keys by default. The model should not invent any, and writes dates as text."""
     if isinstance(schema, list):
-        return [_for_decoding(item) for item in schema]
-    if not isinstance(schema, dict) or "allOf" in schema:
+        return [_for_decoding(item, close=close) for item in schema]
+    if not isinstance(schema, dict):
         return schema
     if schema.get("format") == "time":  # the grammar's own would insist on seconds and a time zone
         return {"type": schema.get("type", "string"), "pattern": f"^{_TIME.removeprefix(' at ')}$"}
     if _is_date(schema):
         return {"type": schema.get("type", "string")}
-    closed = {key: _for_decoding(value) for key, value in schema.items()}
-    return (
-        {"additionalProperties": False} | closed
-        if schema.get("type") == "object" and schema.get("properties")
-        else closed
-    )
+    inner = {key: _for_decoding(value, close=close) for key, value in schema.items()}
+    is_record = schema.get("type") == "object" and schema.get("properties")
+    return {"additionalProperties": False} | inner if close and is_record else inner

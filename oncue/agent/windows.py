@@ -9,7 +9,7 @@ from oncue.agent.evidence import Evidence, Passage
 from oncue.agent.slots import as_day
 from oncue.agent.timing import Timing
 from oncue.core.facts import HORIZON, Call, Fact, Speech, from_user
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 from oncue.tools.catalog import Catalog
 
 FORESIGHT = 6

@@ -30,6 +30,10 @@ class Run:
     overtaken: bool = False  # since the approval, the user has written or someone has called this tool
     called_off: bool = False
 
+    @property
+    def handed_out(self) -> bool:
+        return self.dispatched is not None and not self.approved.queued
+
 
 class _Awaited(NamedTuple):
     """A call that someone else makes, whose result may yet be reported."""
@@ -214,8 +218,8 @@ class Graph:
             for run in self.runs.values():
                 run.overtaken = run.called_off = True
         for call in (call for message in self.messages[keep:] for call in message.tool_calls or []):
-            if call.id in self.runs and self.runs[call.id].dispatched and not self.runs[call.id].approved.queued:
-                self.actions[call.id].status = "unknown"  # it was handed out, and the client may or may not have run it
+            if call.id in self.runs and self.runs[call.id].handed_out:
+                self.actions[call.id].status = "unknown"  # the client may or may not have run it
         del self.messages[keep:]
         unanswered = [self.facts[index] for index in self.undecided]
         self.facts = [
@@ -253,7 +257,7 @@ class Graph:
     def _settle(self, message: Message, trusted: bool) -> None:
         """An untrusted result is shown, but proves nothing, and a trusted one can still replace it."""
         awaited = self._awaited.get(message.tool_call_id)
-        handed_out = bool(awaited and awaited.action and (run := self.runs.get(awaited.action.id)) and run.dispatched)
+        handed_out = bool(awaited and awaited.action and (run := self.runs.get(awaited.action.id)) and run.handed_out)
         if awaited and awaited.action:
             awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
             self.runs.pop(awaited.action.id, None)

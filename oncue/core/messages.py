@@ -1,8 +1,6 @@
 """OpenAI chat messages, as callers send them and as the event log keeps them."""
 
 import json
-import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -28,22 +26,6 @@ def storable(value: Any, depth: int = 0) -> Any:
         except ValueError:
             raise ValueError("holds NaN, infinity or half of a Unicode surrogate pair") from None
     return value
-
-
-def is_identifier(key: str) -> bool:
-    """Whether a key in a result is data, as in {"ORD-1182": …}, and not the name of a field."""
-    return bool(re.search(r"\d\d|@", key))
-
-
-def leaves(value: Any, *, keys: bool = False) -> Iterator[Any]:
-    """The strings, numbers and booleans inside a JSON value and, if asked, the keys that are identifiers."""
-    if isinstance(value, dict) and keys:
-        yield from filter(is_identifier, value)
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item, keys=keys)
-    elif value is not None:
-        yield value
 
 
 def _zoned(moment: datetime) -> datetime:

@@ -13,7 +13,8 @@ from oncue.agent.slots import Slot
 from oncue.agent.timing import Timing
 from oncue.agent.windows import Window, step_ends
 from oncue.core.facts import Call, Rejection, Speech, from_user
-from oncue.core.messages import Arguments, leaves
+from oncue.core.messages import Arguments
+from oncue.core.values import leaves
 from oncue.learner.cases import Case
 from oncue.learner.pages import UNKNOWN, Pages, Probe, Value, teachable
 from oncue.learner.second_thoughts import SecondThoughts

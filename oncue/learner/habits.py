@@ -13,7 +13,7 @@ from oncue.agent.prompt import shorten
 from oncue.agent.slots import Habit, Slot, as_day
 from oncue.agent.windows import calls
 from oncue.core.facts import Fact, Result, Speech
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 from oncue.tools.catalog import Catalog
 
 _RESULT_LENGTHS = (120, 240, 480, 960, 1920)

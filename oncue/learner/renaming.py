@@ -8,12 +8,11 @@ from random import Random
 from string import ascii_lowercase, digits
 from typing import Any
 
-from oncue.agent.evidence import parsed
 from oncue.agent.grounding import CLOCK
 from oncue.agent.slots import Slot, as_day
 from oncue.agent.windows import calls
 from oncue.core.facts import Call, Fact, Result, Speech
-from oncue.core.messages import leaves
+from oncue.core.values import leaves, parsed
 from oncue.learner.habits import Usage
 
 _ONSETS = [*"bcdfghjklmnprstvwxyz", "br", "ch", "gr", "kh", "kr", "ng", "pr", "qu", "sh", "st", "sz", "th"]

@@ -8,11 +8,11 @@ from random import Random
 from typing import Any
 
 from oncue.agent import dates
-from oncue.agent.evidence import Evidence, parsed
+from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import CLOCK
 from oncue.agent.prompt import words
 from oncue.agent.slots import Slot, as_day
-from oncue.core.messages import leaves
+from oncue.core.values import leaves, parsed
 from oncue.learner.habits import Usage
 from oncue.learner.renaming import Renamer
 

@@ -8,7 +8,7 @@ from random import Random
 from oncue.agent import dates
 from oncue.agent.evidence import is_number_word
 from oncue.core.facts import Call, Fact, Speech
-from oncue.core.messages import leaves
+from oncue.core.values import leaves
 
 _DROPPED = 0.12
 _MISTYPED = 0.02

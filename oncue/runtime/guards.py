@@ -8,13 +8,13 @@ from itertools import takewhile
 from jsonschema import Draft202012Validator
 
 from oncue.agent.decision import Candidate
-from oncue.agent.evidence import parsed
 from oncue.core.actions import Action
 from oncue.core.errors import Conflict, InvalidInput, Unavailable
 from oncue.core.events import Dismissed, Proposed, Source
 from oncue.core.facts import Call, CallKey, call_key, from_user
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
+from oncue.core.values import parsed
 from oncue.tools.catalog import Catalog
 from oncue.tools.toolbox import Toolbox
 
@@ -178,9 +178,9 @@ class Guards:
         if not graph.made or self._toolbox.offers[new.tool].tool.read_only:
             return ()
         made = graph.made - Counter(graph.doubted.values()) if graph.doubted else graph.made
-        if not self._toolbox.is_repeatable(new.tool):
-            return made
         sources = {source.message for source in new.sources.values()} - {None}
+        if not (sources and self._toolbox.is_repeatable(new.tool)):
+            return made
         since = takewhile(lambda fact: not (from_user(fact) and fact.message in sources), reversed(graph.facts))
         return made.keys() & {call_key(one.tool, one.arguments) for one in since if isinstance(one, Call)}
 

@@ -141,7 +141,7 @@ class Conversations:
 
         async def edit(draft: Draft) -> None:
             current, run = seen_by(caller, draft.graph).shown(action).status, draft.graph.runs.get(action)
-            if current != "unknown" and not (run and run.dispatched and not run.approved.queued):  # or was handed out
+            if current != "unknown" and not (run and run.handed_out):
                 raise Conflict(
                     f"Only an unknown outcome or a handed-out call can be settled; this action is {current}."
                 )

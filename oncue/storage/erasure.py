@@ -27,13 +27,15 @@ def erase(project: Project, ids: Collection[str], if_untouched_since: datetime |
     listed = list(ids)
     parts = (listed[start : start + _AT_ONCE] for start in range(0, len(listed), _AT_ONCE))
     gone = [id for part in parts for id in project.log.erase(part, if_untouched_since)]
+    if not gone:
+        return Erased([], [])
     # A run that is under way ends with an adapter that is named like any other. A stopped one must not resume.
     in_run = may_hold(lineage(project.run)[1], set(map(hash, gone)))
     for folder, holds in ((project.run, in_run), (project.unpacked, project.unpacked.exists())):
-        if gone and holds:
+        if holds:
             with suppress(Conflict, FileNotFoundError), project.database.claim("learn"):
                 shutil.rmtree(folder)
-    return Erased(gone, project.adapters.learned_from(gone) if gone else [])
+    return Erased(gone, project.adapters.learned_from(gone))
 
 
 def expire(project: Project) -> list[str]:

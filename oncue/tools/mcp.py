@@ -23,6 +23,7 @@ from mcp.types import (
 
 from oncue.core.errors import InvalidInput, ToolError
 from oncue.core.messages import Arguments
+from oncue.core.values import parsed
 from oncue.tools.catalog import parse_tool
 from oncue.tools.listing import Listing, NotSent, Offer
 
@@ -135,14 +136,10 @@ def _text(result: CallToolResult) -> str:
             case _:
                 parts.append(f"[{part.type}]")
     text, data = "\n".join(parts), result.structured_content
-    said = [_value(part) for part in parts]
+    if data is None:
+        return text
+    said = [parsed(part) for part in parts]
     inner = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data  # as the SDK wraps it
-    if data is None or (text and (inner in (said, parts) or said in ([data], [inner]) or parts == [inner])):
+    if text and (inner in (said, parts) or said in ([data], [inner]) or parts == [inner]):
         return text
     return json.dumps({"text": text, "data": data} if text else data, ensure_ascii=False)
-
-
-def _value(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text

@@ -51,6 +51,7 @@ def test_an_impossible_day_is_none(phrase):
         ("option 2:tomorrow, or twenty-one days ago", "03-04"),
         ("at 10:30 March 5", "03-05"),
         ("4/15, or 04/16/27, or 17-Apr-2027", "04-15 04-16 04-17"),
+        ("you are open 24/7, and the 3/4 inch pipe was 1/2 off", ""),
         ("03/04/2027", "03-04 04-03"),
         ("in two days, not a week ago, for three days", "03-05 02-24"),
     ],

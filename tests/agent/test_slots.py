@@ -7,6 +7,14 @@ from oncue.tools.catalog import Tool
 from tests.shop import ITEM, graph_of, user
 
 TEXT = {"type": "string"}
+DAY = TEXT | {"format": "date"}
+
+
+def record(**properties):
+    return {"type": "object", "properties": properties}
+
+
+BY_KIND = {"oneOf": [record(kind={"const": "note"}, on=TEXT), record(on=DAY, kind={"const": "visit"}), record(to=DAY)]}
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +54,17 @@ def evidence_of(text, at="2027-03-03T10:00:00Z"):
         ({"anyOf": [{"type": "string", "enum": ["a"]}, {"type": "null"}]}, None, "null", "b"),
         ({"type": ["string", "null"], "format": "date"}, None, "null", "b"),
         ({"type": "array", "items": {"type": "string", "format": "date"}}, ["2027-03-12"], '["Next Friday"]', "[1]"),
+        ({"allOf": [DAY]}, "2027-03-12", '"Next Friday"', "1"),
+        (
+            record(at={"allOf": [{"$ref": "#/$defs/item"}, record(on=DAY)]}),
+            {"at": {"on": "2027-03-12", "sku": "K1", "count": 2}},
+            '{"at": {"sku": "K1", "count": 2, "on": "Next Friday"}}',
+            "1",
+        ),
+        (BY_KIND, {"kind": "visit", "on": "2027-03-12"}, '{"on": "Next Friday", "kind": "visit"}', '{"kind": 1}'),
+        (BY_KIND, {"on": "my porch", "kind": "note"}, '{"kind": "note", "on": "my porch"}', "1"),
+        ({"anyOf": [DAY, TEXT]}, "2027-03-12", '"Next Friday"', "1"),
+        ({"anyOf": [DAY, TEXT]}, "after my trip", '"after my trip"', "1"),
         ({"type": "number"}, -2.5, "-2.5", "two"),
         ({"type": "boolean"}, True, "true", "yes"),
         ({"type": "string", "format": "date"}, "2027-03-12", "Next Friday", "whenever"),

@@ -15,6 +15,7 @@ _OFFSETS = {
     "today": 0,
     "tonight": 0,
 }
+_LAST_YEAR = 2068  # that two digits can mean, as POSIX has it
 _SHIFTS = {"this": 0, "next": 1, "last": -1}
 
 _MONTH = (
@@ -49,7 +50,7 @@ _NO_DATE = re.compile(r"(?<![\w/])(?:24/7(?![\w/])|[1-7]/[2-8](?= ?(?:inch|cup|l
 _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
-_SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month))(?:,? on)? (?:the )?\Z", _FLAGS)
+_SHIFTED = re.compile(rf"\b(?!last \w+, (?!on))({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
@@ -64,7 +65,7 @@ def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str
             day = day or _beside(match, other, today, past)
         if day := day or resolve(match[0], today, past=past):
             yield match[0], day
-    for phrase in _reworded(text):
+    for phrase in _reworded(text, today.year + 10 if past and today else _LAST_YEAR):
         if day := resolve(phrase, today, past=past):
             yield day.isoformat(), day
 
@@ -78,27 +79,28 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
     if not link or not (known := resolve(other[0], today, past=past)):
         return None
     step = 1 if match is second else -1
-    # "March 15th to the 10th" and "the 10th to May 15th" are more likely a move than a range.
-    if not link[1] and ((int(bare[1]) - known.day) * step <= 0 or (step < 0 and not other[0][0].isdigit())):
+    if not link[1] and step < 0 and not other[0][0].isdigit():  # "the 10th to May 15th" is more likely a move
         return None
-    days = (known + timedelta(step * offset) for offset in range(31))
-    return next((day for day in days if day.day == int(bare[1])), None)
+    offsets = [step * offset for offset in range(31)]
+    if not link[1] and (int(bare[1]) - known.day) * step <= 0:  # "May 15th to the 10th", but "May 30th to the 2nd"
+        offsets = sorted(range(-30, 31), key=abs)
+    return next((day for day in (known + timedelta(offset) for offset in offsets) if day.day == int(bare[1])), None)
 
 
-def _reworded(text: str) -> Iterator[str]:
+def _reworded(text: str, last_year: int) -> Iterator[str]:
     # 03/04/2027 has two readings. Either counts as said, and the logs teach the model which one this team means.
     for found in _NUMERIC.findall(_NO_DATE.sub("", text)):
         first, second, year = found[:3] if found[0] else found[3:]
         for month, day in ((int(first), second), (int(second), first)):
             if 1 <= month <= 12:
-                yield f"{_MONTHS[month - 1]} {day} {_in_full(year)}".strip()
+                yield f"{_MONTHS[month - 1]} {day} {_in_full(year, last_year)}".strip()
     yield from map(" ".join, _JOINED.findall(text))
     for ahead, count, unit, ago in _COUNTED.findall(text.lower()):
         yield f"{ahead}{_COUNTS.index(count) + 1 if count in _COUNTS else 1} {unit}{ago}"
 
 
-def _in_full(year: str) -> str:
-    return f"{19 if int(year) >= 69 else 20}{year}" if len(year) == 2 else year  # as POSIX has it
+def _in_full(year: str, last: int) -> str:
+    return str(last - (last - int(year)) % 100) if len(year) == 2 else year
 
 
 def resolve(phrase: str, today: date | None, *, past: bool) -> date | None:

@@ -26,6 +26,7 @@ _ADDRESS_AFTER = re.compile(r"[.-]?[a-z\d]")
 _BARE_POINT = re.compile(r"(?:\A|[\s$€£])\.\Z")  # as in $.99
 _EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
 _CLOCK_AFTER = re.compile(r"T\d\d:")
+_MEASURES = re.compile(r"\d[\d.,]*(?:[xhT]\d[\d.,:]*)+(?:[a-z]{1,2}|Z)?")  # 2x500ml, 14h30, the end of a timestamp
 _GLUED = re.compile("[A-Za-z0-9]*")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
@@ -75,7 +76,8 @@ class Passage:
         glued = _GLUED.findall(before[::-1])[0][::-1], _GLUED.findall(after)[0]
         if not any(glued) or (not glued[0] and _CLOCK_AFTER.match(after)):
             return True
-        return len(_RUN.findall(found.join(glued))) <= 2  # "order1182", but not a code
+        word = found.join(glued)
+        return len(_RUN.findall(word)) <= 2 or bool(_MEASURES.fullmatch(word))  # "order1182", but not a code
 
     @cached_property
     def _edges(self) -> tuple[dict[int, int], dict[int, int]]:

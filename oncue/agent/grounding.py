@@ -12,7 +12,8 @@ from oncue.core.values import leaves
 CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")
 _PLACEHOLDER = re.compile(
-    r"[<{\[]+[\w -]{1,30}[>}\]]+|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)|x+|[?.*_-]+",
+    r"(?:[<{\[]++[^<>{}\[\]]*+[>}\]]++\s*)+|x+|[?.*_…\u2013\u2014-]+"
+    "|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)",
     re.IGNORECASE,
 )
 _ECHO = 40  # facts

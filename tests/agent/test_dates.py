@@ -46,6 +46,13 @@ def test_an_impossible_day_is_none(phrase):
         ("next month on the 20th", "04-20"),
         ("move it from March 15th to the 10th", "03-15 03-10"),
         ("move it from the 10th to May 15th", "03-10 05-15"),
+        ("move it from May 15th to the 10th", "05-15 05-10"),
+        ("May 17th or 15th", "05-17 05-15"),
+        ("May 30th to the 2nd", "05-30 06-02"),
+        ("May 1st to the 20th", "05-01 05-20"),
+        ("from the 28th to 2nd of May", "04-28 05-02"),
+        ("next week, Friday", "03-12"),
+        ("Next month, the 20th", "04-20"),
         ("March 30th or the 2nd", "03-30 04-02"),
         ("I was away last week, Friday works", "03-05"),
         ("option 2:tomorrow, or twenty-one days ago", "03-04"),
@@ -58,6 +65,10 @@ def test_an_impossible_day_is_none(phrase):
 )
 def test_a_day_is_read_with_the_words_around_it(text, days):
     assert [str(day) for _, day in mentions(text, WEDNESDAY, past=False)] == [f"2027-{day}" for day in days.split()]
+
+
+def test_two_digits_of_a_year_look_back_for_a_date_of_birth():
+    assert [day.year for _, day in mentions("5/26/55 and 5/26/27", WEDNESDAY, past=True)] == [1955, 2027]
 
 
 def test_a_relative_phrase_needs_a_known_today():

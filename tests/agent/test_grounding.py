@@ -23,6 +23,10 @@ def source(value, text, **habit):
         (12.5, "12,50 euros", True),
         ("5551234567", "555.123.4567", True),
         ("2027-03-04T14:30:00Z", "tomorrow at 2:30", True),
+        ("2027-06-20T14:30:00Z", "Take 2027-06-20T14:30:00Z", True),
+        ("14:30", "Take 2027-06-20T14:30:00Z", False),
+        (19.99, "2x19.99", False),
+        (120, "120x60cm", False),
         (0.99, "It cost $.99", True),
         ("1182", "order1182", False),
         (1200, "Send $1,200", True),
@@ -71,6 +75,11 @@ def test_a_value_that_the_team_uses_unsaid_is_derived():
 @pytest.mark.parametrize("text", ["<p>Sent.</p>", "[Refund] late [urgent]", "👍", "On 2027-03-04", "To “ann@x.com”"])
 def test_free_text_is_no_placeholder(text):
     assert source(text, "ann@x.com at 2027-03-04T10:00:00Z", composed=True)
+
+
+@pytest.mark.parametrize("text", ["<customer's name>", "{{user.name}}", "<first> <last>", "[TODO: ask]", "…", "{}"])
+def test_a_placeholder_is_no_free_text(text):
+    assert not source(text, "Open a ticket", composed=True)
 
 
 def test_free_text_may_be_new_but_identifiers_in_it_may_not():

@@ -89,10 +89,12 @@ class Guards:
         """A person must approve a call that failed, may not be repeated, is a canary's write or was a trial."""
         if action.status != "ready" or self._toolbox.rule(action.tool).mode != "auto":
             return False
-        on_trial = graph.canary and not self._toolbox.offers[action.tool].tool.read_only
-        if on_trial or (action.id in graph.trail.latest and graph.trail.latest[action.id].propensity < 1):
+        writes = not self._toolbox.offers[action.tool].tool.read_only
+        explored = action.id in graph.trail.latest and graph.trail.latest[action.id].propensity < 1
+        if explored or (graph.canary and writes):
             return False
-        ruled_out = graph.failed if self._toolbox.is_repeatable(action.tool) else graph.failed | graph.made.keys()
+        again = self._toolbox.is_repeatable(action.tool) and (not writes or _cited(graph, action.sources))
+        ruled_out = graph.failed if again else graph.failed | graph.made.keys()
         return not self._is_among(action.tool, action.arguments, ruled_out)
 
     def _in_use(self, tool: str) -> bool:
@@ -142,10 +144,11 @@ class Guards:
             yield name, "the context's value does not fit it" if name in bound else fault
         # An OpenAPI operation may have one name in its path and again in its body, query or headers.
         for name in bound.keys() & arguments.keys():
-            twins = {key: arguments.get(key) for key in (f"{where}_{name}" for where in _PLACES)}
-            twins["body"] = body.get(name) if isinstance(body := arguments.get("body"), dict) else None
-            others = (key for key, twin in twins.items() if twin is not None and str(twin) != str(arguments[name]))
-            yield from ((key, f"its {name} differs from the bound one") for key in others if key not in bound)
+            twins = [(key, arguments[key]) for where in _PLACES if (key := f"{where}_{name}") in arguments]
+            records = body if isinstance(body := arguments.get("body"), list) else [body]
+            twins += [("body", record[name]) for record in records if isinstance(record, dict) and name in record]
+            others = {key for key, twin in twins if str(twin) != str(arguments[name])} - bound.keys()
+            yield from ((key, f"its {name} differs from the bound one") for key in sorted(others))
 
     def _breaches(self, tool: str, arguments: Arguments) -> Iterator[tuple[str | None, str]]:
         """Of the schema or of a limit."""
@@ -174,14 +177,14 @@ class Guards:
         return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *self._written(graph, new)])
 
     def _written(self, graph: Graph, new: Proposed) -> Iterable[CallKey]:
-        """A repeatable call counts only until the user gives one of its arguments again."""
+        """A repeatable call counts until the user gives one of its arguments again or, if they gave none, speaks."""
         if not graph.made or self._toolbox.offers[new.tool].tool.read_only:
             return ()
         made = graph.made - Counter(graph.doubted.values()) if graph.doubted else graph.made
-        sources = {source.message for source in new.sources.values()} - {None}
-        if not (sources and self._toolbox.is_repeatable(new.tool)):
+        if not self._toolbox.is_repeatable(new.tool):
             return made
-        since = takewhile(lambda fact: not (from_user(fact) and fact.message in sources), reversed(graph.facts))
+        cited = _cited(graph, new.sources)
+        since = takewhile(lambda f: not (from_user(f) and (not cited or f.message in cited)), reversed(graph.facts))
         return made.keys() & {call_key(one.tool, one.arguments) for one in since if isinstance(one, Call)}
 
     def _is_among(self, tool: str, arguments: Arguments, calls: Iterable[CallKey]) -> bool:
@@ -192,6 +195,12 @@ class Guards:
         defaults = {name: schema["default"] for name, schema in parameters.items() if "default" in schema}
         implied, given = (set(call_key(tool, values)[1]) for values in (defaults, arguments))
         return any(set(values) - implied == given - implied for values in others)
+
+
+def _cited(graph: Graph, sources: dict[str, Source]) -> set[int]:
+    """The user's messages that gave these arguments."""
+    numbers = (source.message for source in sources.values() if source.message is not None)
+    return {number for number in numbers if number < len(graph.messages) and graph.messages[number].role == "user"}
 
 
 def _expired(action: Action, at: datetime) -> bool:

@@ -151,7 +151,8 @@ class _Reader:
         content, needed = offered[usable[0]], is_set(body.get("required"))
         schema = self._schemas.convert(self._schemas.flatten(content.get("schema", {})))
         fields = schema.get("properties", {})
-        if not fields and not needed and schema.get("additionalProperties") is False:  # nothing could go in it
+        closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+        if not fields and not needed and closed:  # nothing could go in it
             return None
         if not fields or fields.keys() & self._properties.keys() or schema.keys() & {"allOf", "anyOf", "oneOf"}:
             return self._add(Place("body", "body"), schema, needed)

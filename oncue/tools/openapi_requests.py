@@ -39,7 +39,11 @@ class Operation:
         given = [(self.places[name], value) for name, value in arguments.items()]
 
         def pairs(where: str) -> list[tuple[str, str]]:
-            return [pair for place, value in given if place.where == where for pair in _pairs(place, value)]
+            found = [(place, pair) for place, value in given if place.where == where for pair in _pairs(place, value)]
+            names = {place.name for place in self.places.values() if place.where == where}
+            if clash := next((name for place, (name, _) in found if name != place.name and name in names), None):
+                raise ToolError(f"An object argument has the key {clash}, which would pass for that parameter.")
+            return [pair for _, pair in found]
 
         segments = {name: quote(text, safe=",") for name, text in pairs("path")}
         path = re.sub(r"\{([^}]+)\}", lambda match: segments.get(match[1], ""), self.path)

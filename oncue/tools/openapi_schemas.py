@@ -17,7 +17,8 @@ def is_set(flag: Any) -> bool:
 
 
 def _is_file(schema: Schema) -> bool:
-    return schema.get("type") == "file" or schema.get("format") == "binary" or "contentMediaType" in schema
+    is_text = str(schema.get("contentMediaType", "text/")).startswith(("text/", "application/json"))
+    return schema.get("type") == "file" or schema.get("format") == "binary" or not is_text
 
 
 class Converter:
@@ -70,8 +71,10 @@ class Converter:
             unsent = {
                 name
                 for name, part in fields.items()
-                if is_set(part.get("readOnly")) or (_is_file(part) and name not in required)
+                if is_set(part.get("readOnly")) or (self._holds_files(part) and name not in required)
             }
+            if fields and unsent == fields.keys() and any(map(self._holds_files, fields.values())):
+                raise InvalidInput("it takes a file")
             new["properties"] = {n: self.convert(part) for n, part in new["properties"].items() if n not in unsent}
             new["required"] = [name for name in dict.fromkeys(required) if name not in unsent]
         for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -79,6 +82,11 @@ class Converter:
                 new[exclusive] = new.pop(bound)
         nullable = is_set(schema.get("nullable")) or is_set(schema.get("x-nullable"))
         return {"anyOf": [new, {"type": "null"}]} if nullable else new
+
+    def _holds_files(self, schema: Schema) -> bool:
+        """One or a list of them, perhaps "or null"."""
+        options = [schema, *map(self.resolve, schema.get("anyOf", []))]
+        return any(_is_file(one) or _is_file(self.resolve(one.get("items"))) for one in options)
 
     def _reference(self, reference: str) -> str:
         if reference not in self._names:

@@ -39,5 +39,5 @@ def _spellings(character: str) -> str:
         return character
     in_json = "".join(rf"\\{{1,4}}u{unit}" for unit in character.encode("utf-16-be").hex(" ", 2).split())
     in_url = "".join(f"%{byte:02x}" for byte in character.encode())
-    other = {" ": r"|\+", "\n": r"|\\n"}.get(character, "")
+    other = {" ": r"|\+", "\n": r"|\\+n", "\r": r"|\\+r", "\t": r"|\\+t"}.get(character, "")
     return rf"(?:\\{{0,3}}{re.escape(character)}|(?i:{in_json}|{in_url}){other})"

@@ -121,12 +121,21 @@ def test_a_repeatable_call_is_made_again_only_once_the_user_has_asked_again(star
         assert len(crm.received) == times
 
 
+def test_a_repeatable_write_that_quotes_nothing_of_the_users_is_offered_again_and_not_run(start, crm):
+    desk = start(rules={"verify": {"mode": "auto", "repeatable": True}})
+    desk.say(ask("verify"))
+    desk.say(user("The code did not arrive"))
+    assert desk.statuses() == ["done", "ready"] and len(crm.received) == 1
+
+
 def test_a_bound_value_is_neither_quoted_nor_undercut_by_the_body(start, tmp_path):
-    schema = {"properties": {"id": {"type": "string"}, "body": {"type": "object"}}}
+    schema = {"properties": {"id": {"type": "string"}, "body": {}}}
     (tmp_path / "own.json").write_text(json.dumps([{"name": "put", "parameters": schema}]))
     desk = start(tools=[{"file": "own.json"}], rules={"put": {"bind": {"id": "who"}}})
     assert "991" not in desk.say(ask("put"), context={"who": 991})["note"]
     assert desk.say(ask("put", body={"id": "eve"}), context={"who": "ann"})["missing"] == ["body"]
+    for body in ({"id": None}, [{"id": "ann"}, {"id": "eve"}]):
+        assert desk.say(ask("put", body=body))["missing"] == ["body"]
     action = desk.say(ask("put", body={"id": "ann"}))
     assert desk.act("approve", action, arguments={"id": "ann", "body": {"id": "eve"}}).status_code == 422
     assert desk.act("approve", action).is_success

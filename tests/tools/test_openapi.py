@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from oncue.core.errors import ToolError
 from oncue.core.settings import Settings
 from oncue.tools.openapi_requests import Operation, Place
 from oncue.tools.secrets import Secrets
@@ -127,6 +128,8 @@ CLOSED = {"additionalProperties": False, "x-tags": []}
             {"a": ""},
             b'{"a":""}',
         ),
+        (body(fields(a=TEXT, b={"anyOf": [{"type": "array", "items": FILE}, {"type": "null"}]})), {}, b"{}"),
+        (body(fields(a=TEXT | {"contentMediaType": "text/markdown"})), {"a": "*"}, b'{"a":"*"}'),
         (body(fields(a=TEXT | {"enum": [1, 2]})), {"a": "1"}, b'{"a":"1"}'),
         (body(fields(a=TEXT | {"format": "time"})), {"a": "14:30"}, b'{"a":"14:30"}'),
         (body({"oneOf": [fields(a=TEXT), fields(b=TEXT)], "discriminator": {}}), {"body": {"a": ""}}, b'{"a":""}'),
@@ -139,6 +142,23 @@ CLOSED = {"additionalProperties": False, "x-tags": []}
 )
 def test_documents_as_services_publish_them(sent, spec, arguments, expected):
     assert sent({"parameters": [ID], **spec}, {"id": "7", **arguments}).body == expected
+
+
+def test_a_body_of_nothing_but_a_file_is_skipped(toolbox):
+    tools = toolbox({"/a": {"get": {}, "post": body(fields(file=FILE), "multipart/form-data")}})
+    assert "file" in dict(tools.skipped)["post_a"]
+
+
+def test_a_key_of_an_object_cannot_pass_for_another_parameter():
+    operation = Operation("GET", "/", {name: Place("query", name) for name in ("filter", "customer")})
+    with pytest.raises(ToolError, match="key customer"):
+        operation.request("http://127.0.0.1", {"filter": {"customer": "eve"}, "customer": "ann"}, {}, {})
+
+
+def test_a_secret_of_several_lines_is_struck_from_json(monkeypatch):
+    monkeypatch.setenv("SECRET", secret := "one\r\n\ttwo")
+    (secrets := Secrets()).value("${SECRET}")
+    assert secrets.strike(json.dumps(secret)) == '"[secret]"'
 
 
 def test_a_route_or_a_base_with_a_query_or_a_fragment_loses_no_argument():

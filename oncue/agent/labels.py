@@ -39,18 +39,14 @@ class Labels(BaseModel):
 
     @classmethod
     def by_rule(cls, facts: Sequence[Fact], tools: Catalog) -> Self:
-        turn = {end: number for number, end in enumerate(step_ends(facts), 1)}
-        marks = [
-            Mark(
-                tool=w.call.tool,
-                arguments=w.call.arguments,
-                pending_from=turn[min(w.coming, w.opens)],
-                ready_from=turn[w.opens],
-                until=turn[w.closes],
-            )
-            for w in find_windows(facts, tools)
-        ]
-        return cls(source="rule", turns=len(turn), windows=marks)
+        return cls(source="rule", turns=len(step_ends(facts)), windows=_marks(facts, find_windows(facts, tools)))
+
+    def catch_up(self, facts: Sequence[Fact], tools: Catalog) -> None:
+        """Add the rule's windows for the calls that were made since, and that none of these foresaw."""
+        if self.turns < len(ends := step_ends(facts)):
+            claimed, seen = {window.index for window in self.placed(facts)}, [-1, *ends][self.turns]
+            later = [w for w in find_windows(facts, tools) if w.index not in claimed and w.closes >= seen]
+            self.windows, self.turns = self.windows + _marks(facts, later), len(ends)
 
     def statuses(self) -> list[dict[str, Status]]:
         """For each turn, the tools that are pending or ready after it."""
@@ -76,6 +72,20 @@ class Labels(BaseModel):
             else:
                 last = max(end for end in ends if end < index)
                 yield Window(unclaimed.pop(index), index, coming, opens, min(closes, last))
+
+
+def _marks(facts: Sequence[Fact], windows: Sequence[Window]) -> list[Mark]:
+    turn = {end: number for number, end in enumerate(step_ends(facts), 1)}
+    return [
+        Mark(
+            tool=w.call.tool,
+            arguments=w.call.arguments,
+            pending_from=turn[min(w.coming, w.opens)],
+            ready_from=turn[w.opens],
+            until=turn[w.closes],
+        )
+        for w in windows
+    ]
 
 
 def windows_to_learn(facts: Sequence[Fact], tools: Catalog, labels: Labels | None) -> list[Window]:

@@ -65,9 +65,9 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
 
     project = Project(config)
     if version := project.adapters.previous():
-        from oncue.runtime.loading import unless_damaged
+        from oncue.runtime.loading import unless_broken
 
-        with unless_damaged():
+        with unless_broken():
             _see_it_load(project, version)
     print(f"Rolled back to {project.adapters.roll_back('by hand').version or 'the prompted policy'}.")
 

@@ -28,6 +28,10 @@ class Unavailable(OncueError):
     """The database or the model cannot do the work now."""
 
 
+class Down(Unavailable):
+    """A vLLM replica does not answer. Another may do better."""
+
+
 class Damaged(Unavailable):
     """An adapter's or a database's files cannot be used, and will not be usable later."""
 

@@ -16,7 +16,7 @@ from oncue.agent.policy import Policy
 from oncue.agent.prompt import Renderer
 from oncue.agent.readout import Readout
 from oncue.agent.tokenizer import load_tokenizer
-from oncue.core.errors import Damaged, Unavailable
+from oncue.core.errors import Damaged, Down
 from oncue.core.settings import VllmSettings
 from oncue.storage.project import Project
 
@@ -62,13 +62,11 @@ async def load_policy(project: Project, version: str, pool: "Pool | None") -> Po
 
 
 @contextmanager
-def unless_damaged() -> Iterator[None]:
-    """Go on although an adapter cannot be loaded now, if it may be later."""
+def unless_broken() -> Iterator[None]:
+    """Go on although an adapter cannot be loaded now, if that is only because vLLM is down."""
     try:
         yield
-    except Damaged:
-        raise
-    except Unavailable as error:
+    except Down as error:
         logger.warning("%s", error)
 
 

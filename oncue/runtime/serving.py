@@ -16,7 +16,7 @@ from oncue.agent.policy import Policy
 from oncue.core.errors import InvalidInput, OncueError, Unavailable
 from oncue.core.graph import Graph
 from oncue.core.settings import PromptedForm
-from oncue.runtime.loading import load_policy, open_pool, release_memory, unless_damaged
+from oncue.runtime.loading import load_policy, open_pool, release_memory, unless_broken
 from oncue.storage.adapters import Rollout
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
@@ -103,7 +103,7 @@ class Serving:
         """As for a promotion, a damaged adapter is refused. An engine that is down is no reason to refuse."""
         async with self._changing:
             if version := await asyncio.to_thread(project.adapters.previous):
-                with unless_damaged():
+                with unless_broken():
                     await self._hold(project, version)
             change = await asyncio.to_thread(project.adapters.roll_back, reason, after=after)
         await self.refresh(project)
@@ -137,7 +137,8 @@ class Serving:
 
     async def _if_able(self, prompted: "PromptedPolicy", graph: Graph, tools: Catalog, began: float) -> Decision | None:
         """The adapter's tools do not go down with the prompted policy's, unless a call of those awaits a decision."""
-        if any(action.tool in tools for action in (*graph.open.values(), *map(graph.actions.__getitem__, graph.runs))):
+        live = (*graph.open.values(), *map(graph.actions.__getitem__, graph.runs))
+        if any(action.tool in tools and action.id not in graph.hidden for action in live):
             return await prompted.decide(graph, tools)
         try:
             async with asyncio.timeout(self.patience and began + self.patience - time.monotonic()):

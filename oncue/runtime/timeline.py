@@ -53,11 +53,7 @@ def timeline(
     steps = by_step(graph.facts)
     stored = project.annotations.get(graph.id, "person") or project.annotations.get(graph.id, "oracle")
     labels = Labels.model_validate_json(stored) if stored else Labels.by_rule(graph.facts, tools)
-    if labels.turns < len(steps):  # or saving what is shown would say that the later calls were not wanted
-        drawn = {(mark.tool, mark.until) for mark in labels.windows}
-        later = Labels.by_rule(graph.facts, tools).windows
-        labels.windows += [m for m in later if m.until >= labels.turns and (m.tool, m.until) not in drawn]
-        labels.turns = len(steps)
+    labels.catch_up(graph.facts, tools)  # or saving what is shown would say that the later calls were not wanted
     statuses = dict(enumerate(labels.statuses(), 1))
     turns = [
         TimelineTurn(

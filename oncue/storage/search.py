@@ -83,8 +83,9 @@ def _conditions(query: Search, *, sqlite: bool) -> list[ColumnElement[bool]]:
     if text := (query.text or "").strip():
         like = events.c.body.like if sqlite else events.c.body.ilike  # SQLite's own ignores case, with no copy
         spelt = json.dumps(text, ensure_ascii=False)[1:-1]
-        # But it does so only in ASCII, so here any character may stand for the others.
-        loose = re.sub(r"[^ -~]|'", "_", re.sub("[%_/]", lambda match: f"/{match[0]}", spelt))
+        # But it does so only in ASCII, so here any character may stand for another that has two forms.
+        escaped = re.sub("[%_/]", lambda match: f"/{match[0]}", spelt)
+        loose = "".join("_" if c in "'\u2019" or not (c.isascii() or c.upper() == c.lower()) else c for c in escaped)
         pattern = re.sub("['\u2019]", "['\u2019]", re.escape(spelt))
         exact = events.c.body.regexp_match(rf'(?i)"(content|text)":"([^"\\]|\\.)*{pattern}')  # and not in a key
         said = exists().where(events.c.conversation == _ROW.id, like(f"%{loose}%", escape="/"), exact)

@@ -6,9 +6,8 @@ import json
 import pytest
 
 from oncue.agent.vllm.pool import Pool
-from oncue.agent.vllm.replica import Down
 from oncue.agent.vllm.sleep import asleep
-from oncue.core.errors import Unavailable
+from oncue.core.errors import Down, Unavailable
 from oncue.core.settings import VllmSettings
 from tests.crm import running_crm
 

@@ -132,6 +132,14 @@ def test_a_call_of_the_prompted_policys_is_not_decided_without_it(start, model):
     assert desk.get(PATH).json()["no_decision"] and desk.act("approve", card).status_code == 409
 
 
+def test_an_action_that_nobody_sees_does_not_hold_up_the_adapters_tools_in_an_outage(start, model):
+    desk = start(prompted={"base_url": model.url, "model": "m"}, rules={"orders": {"mode": "shadow"}})
+    model.says(("orders", {}))
+    desk.say(user("My orders"))
+    model.status = 500
+    assert desk.say(ask("verify"))["status"] == "ready"
+
+
 def test_the_idle_timer_heeds_a_message_that_another_server_took(start):
     one, other = start(serve={"idle_seconds": 2}), start(serve={})
     one.say(user("a"))

@@ -1,3 +1,4 @@
+from oncue.agent.labels import Labels, Mark
 from oncue.agent.windows import find_windows
 from tests.shop import agent, call, graph_of, result, user
 
@@ -48,3 +49,11 @@ def test_a_value_from_long_ago_counts_as_new_when_it_is_said_again(renderer):
         return closes - opens
 
     assert (lead(10), lead(60)) == (3, 0)
+
+
+def test_labels_catch_up_only_with_calls_that_they_did_not_foresee(renderer):
+    drawn = Mark(tool="refund", pending_from=1, ready_from=3, until=3)
+    calls = call("refund", order_id="1182"), result(), user("I'm Ada"), call("find_customer", name="Ada")
+    labels = Labels(source="person", turns=3, windows=[drawn])
+    labels.catch_up(graph_of(user("Refund 1182"), *CHAT, agent("Right"), *calls).facts, renderer.format.tools)
+    assert [(mark.tool, mark.until) for mark in labels.windows] == [("refund", 3), ("find_customer", 6)]

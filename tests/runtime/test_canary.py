@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from oncue.core.errors import Conflict
+from oncue.core.errors import Conflict, Unavailable
 from oncue.runtime import canary
 from oncue.storage.suggestions import Trial
 
@@ -62,6 +62,17 @@ def test_a_rollback_to_an_adapter_that_does_not_load_changes_nothing(project, cl
         project.adapters.promote(version)
     answer = client.post("/v1/adapters/rollback")
     assert answer.status_code == 409 and "Cannot read" in answer.text and project.adapters.active() == "b"
+
+
+def test_a_rollback_to_an_adapter_whose_base_model_is_gone_changes_nothing(project, client, monkeypatch):
+    async def load(*_):
+        raise Unavailable("Cannot load the model")
+
+    monkeypatch.setattr("oncue.runtime.serving.load_policy", load)
+    publish(project, "a", "b")
+    for version in "ab":
+        project.adapters.promote(version)
+    assert client.post("/v1/adapters/rollback").is_error and project.adapters.active() == "b"
 
 
 def test_only_adapters_that_never_served_are_discarded(project):

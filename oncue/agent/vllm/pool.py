@@ -12,8 +12,8 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from oncue.agent.vllm.replica import Down, Replica, Unloaded
-from oncue.core.errors import Unavailable
+from oncue.agent.vllm.replica import Replica, Unloaded
+from oncue.core.errors import Down, Unavailable
 from oncue.core.settings import VllmSettings
 from oncue.tools.secrets import Secrets
 

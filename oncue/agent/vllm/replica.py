@@ -9,7 +9,7 @@ from typing import Any
 from openai import APIConnectionError, APIStatusError, AsyncOpenAI, OpenAIError
 from prometheus_client import Counter, Gauge
 
-from oncue.core.errors import Unavailable
+from oncue.core.errors import Down, Unavailable
 
 UP = Gauge("oncue_replica_up", "Whether a vLLM replica answers.", ["replica"])
 LIMIT = Gauge("oncue_replica_limit", "How many requests a vLLM replica is given at once.", ["replica"])
@@ -19,10 +19,6 @@ PATIENT_SECONDS = 180  # the first requests on a server or an adapter compile ke
 _REQUEST_SECONDS = 15
 _CHECK_SECONDS = 5
 _WAITING = re.compile(r"^vllm:num_requests_waiting(?:\{.*\})? (\S+)$", re.M)
-
-
-class Down(Unavailable):
-    """Another replica may do better."""
 
 
 class Refused(Unavailable):

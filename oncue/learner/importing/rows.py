@@ -1,6 +1,7 @@
 """What one row of a CSV of messages, or of CRM actions, says."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -59,8 +60,11 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
 
     @cache
     def is_floated(place: int) -> bool:
-        """Whether every cell is a long whole number that ends in .0. A short one may be a version."""
-        return all(text in EMPTY or (as_id(text) != text and len(text) > 4) for text in sheet.column(place))
+        """Whether whole numbers were saved with .0. If all are short, they may be versions."""
+        texts = [text for text in sheet.column(place) if text not in EMPTY]
+        fractions = any(re.fullmatch(r"\d+\.\d+", text) and as_id(text) == text for text in texts)
+        is_id = plain(sheet.headings[place]).endswith("id")
+        return not fractions and any(as_id(text) != text and (is_id or len(text) > 4) for text in texts)
 
     @cache
     def places(tool: str) -> dict[str, int]:

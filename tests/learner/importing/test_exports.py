@@ -212,6 +212,13 @@ def test_a_databases_nulls_are_empty_and_an_id_saved_as_a_float_is_whole(join):
     assert found["T1"][2:4] == [("refund", {"order_id": "70413", "amount": 65.5}), ""] and found["T2"] == ["Hello"]
 
 
+def test_one_short_id_does_not_leave_its_column_as_floats(join):
+    orders = ["1182.0", "42.0", "A7"]
+    rows = [["T1", "2027-03-13 10:01", "refund", order, "1", "kim"] for order in orders]
+    calls = [one for one in join(actions=[ACTIONS[0], *rows])[0]["T1"] if isinstance(one, tuple)]
+    assert [arguments["order_id"] for _, arguments in calls] == ["1182", "42", "A7"]
+
+
 def test_a_column_that_is_named_like_a_parameter_is_not_taken_for_the_actions_time(join, catalog, monkeypatch):
     schema = {"properties": {name: {"type": "string"} for name in ("time", "ticket_id")}, "required": ["ticket_id"]}
     monkeypatch.setitem(catalog, "book", Tool(name="book", input_schema=schema))

@@ -23,6 +23,7 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d
 _CLOCK = re.compile(r"T?(\d\d?:\d\d(:\d\d([.,]\d+)?)?(\s?[ap]\.?m\.?)?(\s?(Z|UTC|GMT)?(\s?[+-]\d\d?(:?\d\d)?)?))", re.I)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _NO_DATE = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # a part that follows its default was not given
+_DOTTED_CLOCK = re.compile(r"(?:(?<=[-./]\d\d[ T])|(?<=\d{4} ))\d\d?(?:\.\d\d){1,2}(?![\d.])")  # 10.03, after a date
 _CURRENCY = re.compile(r"^[A-Z]{3}\s|\s[A-Z]{3}$|[$€£¥₹\s'\u2019]")
 _NUMBERS = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|(?=\.\d))(\.\d+)?([eE][+-]?\d\d?)?"),
@@ -63,6 +64,7 @@ class Moments:
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(86400 * float(text.replace(",", "."))))
         if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", text):
             return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+        text = _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), text)
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         day_first = False

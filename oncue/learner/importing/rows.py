@@ -33,7 +33,7 @@ def message_reader(sheet: Sheet, mapping: Mapping) -> Reader:
         if not (role := role_of(name := cells[columns["role"]])):
             raise InvalidInput(f"the role {name[:40]!r} is not known; list it under `roles` in the mapping")
         text, customer = cells[columns["text"]], cells[columns["customer"]] if "customer" in columns else ""
-        return None if text in EMPTY or role == "skip" else Content(role, text, filled(customer))
+        return None if text in EMPTY or role == "skip" else Content(role, text, as_id(filled(customer)))
 
     return read
 

@@ -166,6 +166,11 @@ def test_other_spellings_of_one_moment(text):
     assert Moments([text], zone=UTC)(text) == datetime(2027, 3, 4, 12, tzinfo=UTC)
 
 
+@pytest.mark.parametrize("text", ["2027-03-14 10.03", "14.03.2027 10.03.00", "14.03.27 10.03", "10:03 14.03.27"])
+def test_a_time_may_have_a_point_for_its_colon(text):
+    assert Moments([text], zone=UTC)(text) == datetime(2027, 3, 14, 10, 3, tzinfo=UTC)
+
+
 def test_a_number_with_two_readings_follows_its_column():
     assert [Numbers(["1,234", other])("1,234") for other in ("2.5", "2,5")] == [1234, 1.234]
     assert [Numbers([text])(text) for text in ("$1,234.50", "(12)", "1 234,5", "0.125")] == [1234.5, -12, 1234.5, 0.125]

@@ -14,6 +14,7 @@ x-oncue: &oncue
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 60s
+  env_file: [{path: secrets.env, required: false}]  # what oncue.yaml refers to
   environment:
     ONCUE_API_KEY: ${ONCUE_API_KEY:?set it in .env}
     DATABASE_URL: postgresql://oncue:${POSTGRES_PASSWORD:?set it in .env}@postgres/oncue

@@ -3,6 +3,7 @@ image: oncue:0.1.0  # built from deploy/Dockerfile, and pushed to your registry
 secret: oncue
 
 # oncue.yaml. The chart adds state, database and vllm.urls.
+# Helm reads YAML 1.1, so quote values such as "off", "NO" and "0123".
 settings:
   tools: [{file: tools.json}]
   model: {name: HuggingFaceTB/SmolLM2-135M-Instruct}

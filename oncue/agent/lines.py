@@ -25,13 +25,17 @@ def transcript(facts: Sequence[Fact]) -> list[dict[str, Any]]:
 def fact_line(fact: Fact) -> dict[str, Any]:
     match fact:
         case Speech():
-            return {"from": fact.role, "text": opening(fact.text, _FACT_CHARACTERS)}
+            return {"from": fact.role, "text": _clipped(fact.text)}
         case Call():
             return {"call": fact.tool, "arguments": fact.arguments}
         case Result():
-            return {"error" if fact.failed else "result": opening(fact.text, _FACT_CHARACTERS)}
+            return {"error" if fact.failed else "result": _clipped(fact.text)}
         case Rejection():
             return {"rejected": fact.tool}
+
+
+def _clipped(text: str) -> str:
+    return opening(text, _FACT_CHARACTERS) + "…" * (len(text) > _FACT_CHARACTERS)
 
 
 def opening(text: str, limit: int) -> str:

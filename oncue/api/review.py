@@ -43,6 +43,7 @@ class Inbox(BaseModel):
 
 class Windows(Body):
     turns: int = Field(description="The `length` of the timeline that the reviewer saw.")
+    replaces: list[Mark] | None = Field(None, description="The windows that they saw. If those have changed: 409.")
     windows: list[Mark] = Field(max_length=5000, description="All of them: a call that is given none was not wanted.")
 
 
@@ -110,7 +111,7 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
         """The learner uses these in place of the rule's."""
         request.user.need_overview(Role.APPROVE)
         graph = seen_by(request.user, fold(id, project.log.read(id)))
-        timeline.correct_windows(project, runtime.toolbox.catalog, graph, body.turns, body.windows)
+        timeline.correct_windows(project, runtime.toolbox.catalog, graph, body.turns, body.windows, body.replaces)
 
     @router.put("/conversations/{id}/reactions/{segment}", status_code=204)
     def correct_reaction(id: Id, segment: Annotated[int, Path(ge=0)], body: Correction, request: Request) -> None:

@@ -51,9 +51,7 @@ def timeline(
     project: Project, tools: Catalog, graph: Graph, decided: dict[int, Decided], read: Read, first: int
 ) -> Timeline:
     steps = by_step(graph.facts)
-    stored = project.annotations.get(graph.id, "person") or project.annotations.get(graph.id, "oracle")
-    labels = Labels.model_validate_json(stored) if stored else Labels.by_rule(graph.facts, tools)
-    labels.catch_up(graph.facts, tools)  # or saving what is shown would say that the later calls were not wanted
+    labels = _labels(project, tools, graph)
     statuses = dict(enumerate(labels.statuses(), 1))
     turns = [
         TimelineTurn(
@@ -73,9 +71,20 @@ def timeline(
     return Timeline(**known, labels=labels, turns=turns, segments=entries)
 
 
-def correct_windows(project: Project, tools: Catalog, graph: Graph, turns: int, marks: list[Mark]) -> None:
+def _labels(project: Project, tools: Catalog, graph: Graph) -> Labels:
+    stored = project.annotations.get(graph.id, "person") or project.annotations.get(graph.id, "oracle")
+    labels = Labels.model_validate_json(stored) if stored else Labels.by_rule(graph.facts, tools)
+    labels.catch_up(graph.facts, tools)  # or saving what is shown would say that the later calls were not wanted
+    return labels
+
+
+def correct_windows(
+    project: Project, tools: Catalog, graph: Graph, turns: int, marks: list[Mark], replaces: list[Mark] | None
+) -> None:
     if turns != len(by_step(graph.facts)):
         raise Conflict("The conversation has changed since these windows were drawn. Look at it again.")
+    if replaces is not None and replaces != _labels(project, tools, graph).windows:
+        raise Conflict("Someone else has corrected these windows meanwhile. Look at them again.")
     for mark in marks:
         if mark.tool not in tools or mark.until > turns:
             raise InvalidInput(f"A window needs a tool of the catalog, and turns from 1 to {turns}.")

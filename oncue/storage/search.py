@@ -54,7 +54,8 @@ def search(database: Database, query: Search, owner: str | None) -> Page:
     scope = [*([place < _place(query.after)] if query.after else []), *([_ROW.owner == owner] if owner else [])]
     wanted = _conditions(query, sqlite=bool(database.file))
     with database.reading() as connection:
-        named = or_(_ROW.id == query.text, _ROW.customer == query.text), *([_ROW.owner == owner] if owner else [])
+        names = [query.text, query.text.strip()]
+        named = or_(_ROW.id.in_(names), _ROW.customer.in_(names)), *([_ROW.owner == owner] if owner else [])
         if query.text and connection.scalar(select(_ROW.id).where(*named).limit(1)):  # by index, wherever they are
             last, wanted = None, [*named, *wanted[1:]]
         else:

@@ -215,3 +215,82 @@ def test_an_edit_keeps_every_digit_of_a_long_number(page, start, tmp_path):
     press(page.get_by_role("dialog"), "Approve")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     assert desk.actions()[0]["arguments"] == {"order": 1234567890123456789, "account": 9007199254740993}
+
+
+def test_an_amount_with_a_comma_is_not_read_as_another(page, start, tmp_path):
+    schema = {"properties": {"amount": {"type": "number"}}}
+    (tmp_path / "own.json").write_text(json.dumps([{"name": "pay", "parameters": schema}]))
+    sign_in(page, desk := start(tools=[{"file": "own.json"}]))
+    desk.say(ask("pay", amount=80))
+    press(page, "Edit")
+    for typed in ("12,50", "12.50"):
+        page.get_by_label("amount").clear()
+        page.get_by_label("amount").press_sequentially(typed)
+        press(page.get_by_role("dialog"), "Approve")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert desk.actions()[0]["arguments"] == {"amount": 12.5}
+
+
+def test_an_approved_call_that_fails_later_is_reported(page, start, crm):
+    sign_in(page, desk := start(serve={"wait_seconds": 0}))
+    crm.status, crm.answer = 402, b"Card expired"
+    crm.may_answer.clear()
+    desk.say(ask("refund", order="1182"))
+    press(page, "Approve")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    crm.may_answer.set()
+    expect(page.get_by_role("alert")).to_contain_text("refund failed in conversation c: HTTP 402: Card expired")
+
+
+def test_cards_keep_their_places_as_others_come_and_go(page, start, crm):
+    def order(number):
+        turn = {"messages": [ask("refund", order=f"n{number}")]}
+        return desk.post(f"/v1/conversations/{number}/messages", json=turn).json()["actions"][0]["id"]
+
+    def card(number):
+        return page.get_by_role("article").filter(has=page.get_by_text(f"n{number}", exact=True))
+
+    desk = start()
+    actions = [order(number) for number in range(50)]
+    sign_in(page, desk)
+    place = card(6).bounding_box()
+    desk.post(f"/v1/conversations/4/actions/{actions[4]}/reject").raise_for_status()
+    expect(card(4)).to_have_count(0)
+    for number in range(50, 53):
+        order(number)
+    expect(page.get_by_role("button", name="Show 3 more")).to_be_visible()
+    assert card(6).bounding_box() == place and not page.locator("[inert]").count()
+    press(card(0), "Approve")  # the server no longer lists it
+    expect(card(0)).to_have_count(0)
+    press(page, "Show 3 more")
+    expect(card(52)).to_be_visible()
+    assert crm.bodies() == [{"order": "n0"}]
+
+
+def test_a_tab_out_of_sight_holds_no_connection_and_catches_up(page, start):
+    turn = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    with page.expect_response("**/inbox/events"):
+        sign_in(page, desk := start())
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("/events")):
+        page.evaluate(turn, True)
+    desk.say(ask("verify"))
+    page.evaluate(turn, False)
+    expect(page.get_by_role("article")).to_be_visible()
+
+
+def test_a_reviewer_does_not_erase_anothers_windows_unseen(page, start):
+    (desk := start()).say(user("Refund 1182"), agent("Right"), call("refund", order="1182"), result())
+    sign_in(page, desk, to="conversations/c")
+    press(page, "Correct windows")
+    desk.put("/v1/conversations/c/windows", json={"turns": 3, "windows": []}).raise_for_status()
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("Someone else")
+    press(page, "Cancel")
+    press(page, "Correct windows")
+    press(page, "Add a window")
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert len(desk.get("/v1/conversations/c/timeline").json()["labels"]["windows"]) == 1

@@ -20,7 +20,7 @@ async function send(method, url, body, { headers, signal, key = sessionStorage.g
     headers: { Authorization: `Bearer ${key ?? ""}`, "Content-Type": "application/json", ...headers },
     body: body && JSON.stringify(body),
   }).catch((error) => Promise.reject(signal?.aborted ? error : new Error("The server cannot be reached.")));
-  if (response.ok) return response;
+  if (response.ok) return document.body.classList.remove("offline"), response;
   if (response.status === 401 && session.me) signOut();
   const problem = await response.json().catch(() => ({}));
   const text = problem.detail ?? problem.error?.message ?? `The server answered ${response.status}.`;
@@ -42,12 +42,20 @@ export function tools() {
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-/** Server-sent events, by fetch, since EventSource cannot send a key. It reconnects until `signal` is aborted. */
-export async function follow(url, signal, receive) {
-  while (!signal.aborted) {
+const visibilityChange = () => new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+
+/**
+ * Server-sent events, by fetch, since EventSource cannot send a key. It reconnects until `leaving` is aborted.
+ * A tab that is out of sight lets go: a browser has six connections to a host, and an approval would wait for one.
+ */
+export async function follow(url, leaving, receive) {
+  while (!leaving.aborted) {
+    while (document.hidden) await visibilityChange();
+    const hiding = new AbortController();
+    const signal = AbortSignal.any([leaving, hiding.signal]);
+    document.addEventListener("visibilitychange", () => hiding.abort(), { signal });
     try {
       const reader = (await send("GET", url, undefined, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
-      document.body.classList.remove("offline");
       for (let rest = "", part; !(part = await reader.read()).done; ) {
         const lines = (rest + part.value).split("\n");
         rest = lines.pop();
@@ -57,6 +65,7 @@ export async function follow(url, signal, receive) {
     } catch (error) {
       document.body.classList.toggle("offline", !signal.aborted && error.status !== 404);
     }
-    await pause(1000);
+    if (!signal.aborted) await pause(1000);
+    hiding.abort();
   }
 }

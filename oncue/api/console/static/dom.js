@@ -18,10 +18,12 @@ export function fill(node, ...children) {
 
 export const words = (name) => name.replaceAll("_", " ");
 export const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+export const clipped = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const fixed = (number, digits = 2) => (number == null ? "–" : number.toFixed(digits));
 export const signed = (number, digits = 2) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(digits)}`;
-export const link = (id, text = id) => h("a", { href: `#/conversations/${encodeURIComponent(id)}` }, text);
+// An imported id may hold a slash, and then no URL names it.
+export const link = (id, text = id) => (id.includes("/") ? text : h("a", { href: `#/conversations/${encodeURIComponent(id)}` }, text));
 
 export function when(moment) {
   const date = new Date(/Z|\+\d\d:\d\d$/.test(moment) ? moment : `${moment}Z`);
@@ -60,10 +62,10 @@ export function select(props, options, chosen) {
 
 export const field = (label, control, hint) => h("label.field", {}, h("span", {}, label), control, hint && h("small", {}, hint));
 
-export function notify(text, tone = "bad") {
-  const note = h(`.toast.${tone}`, {}, text);
+export function notify(text, tone = "bad", { lasting = false } = {}) {
+  const note = h(`.toast.${tone}`, {}, text, " ", lasting && button(".link", "Dismiss", () => note.remove()));
   document.querySelector(".toasts").append(note);
-  setTimeout(() => note.remove(), 7000);
+  if (!lasting) setTimeout(() => note.remove(), 7000);
 }
 
 /** It ignores presses while its work is under way, and shows any failure. */

@@ -50,7 +50,7 @@ function shell() {
       view.dataset.ready = "";
       if (event && !view.contains(document.activeElement)) view.querySelector("h1")?.focus({ preventScroll: true });
     } catch (error) {
-      if (!signal.aborted) fill(view, empty("This page cannot be shown", error.message));
+      if (!signal.aborted) fill(view, empty("This page cannot be shown", [error.message, " ", button(".link", "Try again", route)]));
     }
   }
   addEventListener("hashchange", route);

@@ -94,6 +94,6 @@ export async function playground(view, leaving) {
   const chat = h("section.panel.chat", { "aria-label": "Chat" }, log, h("form.row", { onsubmit }, input, h("button.primary", {}, "Send")), footer);
   fill(view, heading("Playground", about, button("", "New conversation", () => (begin(), input.focus()))), h(".split", {}, chat, pane));
   id = sessionStorage.playground;
-  await (id ? refresh().then(watch, begin) : begin());
+  await (id ? refresh().then(watch, (error) => (error.status === 404 ? begin() : Promise.reject(error))) : begin());
   addEventListener("resize", () => drawGraph(pane, state, leaving), { signal: leaving });
 }

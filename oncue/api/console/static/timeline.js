@@ -1,7 +1,7 @@
 // One conversation, turn by turn, with the reviewer's corrections.
 
 import { call, can, get, path, tools } from "./api.js";
-import { badge, button, dialog, field, fill, h, heading, notify, percent, select, shown, signed, words } from "./dom.js";
+import { badge, button, clipped, dialog, field, fill, h, heading, notify, percent, select, shown, signed, words } from "./dom.js";
 
 const REACTIONS = ["confirms", "supplies", "closes", "neutral", "asks_clarification", "challenges", "changes_mind"];
 const SPEAKERS = { user: "Customer", assistant: "Agent", system: "System" };
@@ -12,7 +12,7 @@ function fact(line) {
   if ("from" in line) return h(`p.said.${line.from}`, {}, h("small", {}, SPEAKERS[line.from]), line.text);
   if ("call" in line) return h("p.call", {}, h("strong", {}, words(line.call)), " ", Object.entries(line.arguments).map(([name, value]) => `${words(name)}: ${shown(value)}`).join(", "));
   if ("rejected" in line) return h("p.muted", {}, `${words(line.rejected)} was rejected`);
-  return h(`p.result${"error" in line ? ".problem" : ""}`, {}, (line.result ?? line.error).slice(0, 400));
+  return h(`p.result${"error" in line ? ".problem" : ""}`, {}, clipped(line.result ?? line.error, 400));
 }
 
 function chances(turn) {
@@ -31,7 +31,7 @@ function credit(one) {
   return h("", {}, badge(one.fate), " ", words(one.tool), h("small", {}, notes.filter(Boolean).join(" · ")));
 }
 
-async function editWindows(found, saved) {
+async function editWindows(found, refresh) {
   const names = (await tools()).map(({ name }) => name);
   const [list, marks] = [h(".stack"), new Map()];
   const add = (mark) => {
@@ -45,8 +45,8 @@ async function editWindows(found, saved) {
   const about = h("p.muted", {}, "Each number is the turn after which it holds. A call that you give no window was not wanted.");
   const another = h("", {}, button("", "Add a window", () => add({ tool: names[0], pending_from: 1, ready_from: 1, until: 1 })));
   dialog("Correct the windows", [about, list, another], "Save", async () => {
-    await call("PUT", path(found.id, "windows"), { turns: found.length, windows: [...marks.values()] });
-    await saved();
+    const body = { turns: found.length, replaces: found.labels.windows, windows: [...marks.values()] };
+    await call("PUT", path(found.id, "windows"), body).finally(() => refresh().catch(() => {}));
   });
 }
 
@@ -59,7 +59,10 @@ export async function timeline(view, signal, id, first = 1) {
     const segment = found.segments.find((one) => one.last_step === turn.step);
     if (!segment || (index + first === found.length && !segment.corrected)) return null;
     const onchange = ({ target }) =>
-      call("PUT", path(id, "reactions", segment.segment), { kind: target.value }).then(() => notify("Saved. The next run learns from it.", "good"), (error) => notify(error.message));
+      call("PUT", path(id, "reactions", segment.segment), { kind: target.value }).then(
+        () => ((segment.reaction.kind = target.value), notify("Saved. The next run learns from it.", "good")),
+        (error) => ((target.value = segment.reaction.kind), notify(error.message)),
+      );
     const chosen = select({ onchange, disabled: !can("approve"), "aria-label": `Reaction to turn ${turn.turn}` }, REACTIONS, segment.reaction.kind);
     return h("", {}, chosen, h("small", {}, segment.corrected ? "corrected by a reviewer" : `${percent(segment.reaction.confidence)} sure`));
   }

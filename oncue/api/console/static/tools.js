@@ -14,7 +14,7 @@ function thresholds(tool, found) {
 }
 
 export async function toolsPage(view, signal) {
-  const [listed, figures] = await Promise.all([tools(), get("v1/tools/figures", signal)]);
+  const [listed, figures, { paused }] = await Promise.all([tools(), get("v1/tools/figures", signal), get("v1/automation", signal)]);
   const detail = h("");
   let drawDetail = () => {};
   const show = async (tool) => {
@@ -29,7 +29,7 @@ export async function toolsPage(view, signal) {
     const earned = found.earned_auto && tool.mode !== "auto" && badge("auto", "has earned auto");
     const name = [button(".link", words(tool.name), () => show(tool.name)), h("small", {}, tool.description.slice(0, 110))];
     const seconds = found.seconds == null ? "–" : `${Math.round(1000 * found.seconds)} ms`;
-    return [name, h(".row", {}, badge(tool.mode), tool.muted && badge("muted"), earned), found.suggested ?? 0, percent(found.acceptance), percent(found.edits), found.missed ?? 0, fixed(found.lead, 1), found.failures ?? 0, seconds];
+    return [name, h(".row", {}, paused && tool.mode === "auto" ? badge("pending", "auto, paused") : badge(tool.mode), tool.muted && badge("muted"), earned), found.suggested ?? 0, percent(found.acceptance), percent(found.edits), found.missed ?? 0, fixed(found.lead, 1), found.failures ?? 0, seconds];
   });
   const headings = ["Tool", "Mode", "#Suggested", "#Accepted", "#Edited", "#Missed", "#Lead", "#Failures", "#Latency"];
   const note = h("p.muted", {}, "Lead is in messages before the call. A tool has earned auto when, with 95% confidence, 95% of its suggestions are approved as they stand. Only oncue.yaml can grant it.");

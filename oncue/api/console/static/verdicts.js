@@ -1,9 +1,11 @@
 // What a person can do with an action's card. Every request names the revision that was on the card.
 
-import { call, can, parse, path, tools } from "./api.js";
-import { button, dialog, field, h, select, shown, words } from "./dom.js";
+import { call, can, get, parse, path, pause, tools } from "./api.js";
+import { button, clipped, dialog, field, h, notify, select, shown, words } from "./dom.js";
 
 const CAUSES = [["wrong_tool", "Wrong tool: it is not wanted here"], ["too_early", "Too early: it may come back"], ["wrong_arguments", "Wrong arguments"]];
+const NUMBERS = { integer: ["-?\\d+", "A whole number, in digits alone"], number: ["-?(\\d+(\\.\\d*)?|\\.\\d+)", "A number such as 1250.75, with no comma"] };
+const WATCH_SECONDS = [1, 2, 4, 8, 16, 32, 64, 128];
 const HOLD_MILLISECONDS = 700;
 const SEEN_MILLISECONDS = 700;
 
@@ -23,8 +25,10 @@ function control(whole, value, required) {
     node = text.includes("\n") ? h("textarea", props, text) : h("input", { ...props, type: schema.format === "date" ? "date" : "text", value: text });
     read = String;
   } else if (type === "number" || type === "integer") {
-    node = h("input", { type: "number", required, value: text, min: JSON.stringify(schema.minimum), max: JSON.stringify(schema.maximum), step: type === "integer" ? 1 : "any" });
-    read = (typed) => (/^-?[1-9]\d*$/.test(typed) ? parse(typed) : Number(typed));
+    // A field of the type "number" drops the comma of 12,50 unseen, and changes under the mouse wheel.
+    const [pattern, title] = NUMBERS[type];
+    node = h("input", { required, value: text, inputmode: "decimal", pattern: `\\s*${pattern}\\s*`, title });
+    read = (typed) => (/^\s*-?[1-9]\d*\s*$/.test(typed) ? parse(typed) : Number(typed));
   } else {
     node = h("textarea.code", { required, rows: 3, placeholder: "JSON" }, text);
   }
@@ -62,8 +66,27 @@ function settle(card, act) {
   dialog(`Settle ${words(card.tool)}`, [about, field("Outcome", status), field("Result", h("input", { name: "result" }))], "Settle", (form) => act("settle", Object.fromEntries(form)));
 }
 
-export function verdicts(conversation, id, card) {
-  const act = (verb, body) => call("POST", path(conversation, "actions", id, verb), body);
+/** The card is gone once it is approved, and the operator would take a failure for a success. */
+async function reportFailure(state, id) {
+  const find = ({ actions }) => actions.find((action) => action.id === id);
+  let action = find(state);
+  for (const seconds of WATCH_SECONDS) {
+    if (action?.status !== "running") break;
+    await pause(1000 * seconds);
+    action = await get(path(state.id)).then(find, () => action);
+  }
+  if (action?.status === "failed") notify(`${words(action.tool)} failed in conversation ${state.id}: ${clipped(action.result ?? "", 300)}`, "bad", { lasting: true });
+}
+
+export function verdicts(conversation, id, card, ended = () => {}) {
+  const act = async (verb, body) => {
+    const state = await call("POST", path(conversation, "actions", id, verb), body).catch((error) => {
+      if ([404, 409].includes(error.status)) ended();
+      throw error;
+    });
+    ended();
+    if (verb === "approve") reportFailure(state, id);
+  };
   const buttons = [
     card.status === "ready" && can("approve") && button(".primary", "Approve", () => act("approve", { revision: card.revision })),
     card.status === "ready" && can("approve") && button("", "Edit", () => edit(card, act)),
@@ -76,7 +99,9 @@ export function verdicts(conversation, id, card) {
 /** Tell the server once the card has been on the screen for a moment, in a tab that is in front. */
 export function reportWhenSeen(node, conversation, id, signal) {
   let since = null;
-  const observer = new IntersectionObserver((entries) => (since = entries.at(-1).intersectionRatio >= 0.6 ? performance.now() : null), { threshold: 0.6 });
+  const inView = ({ intersectionRatio, intersectionRect }) => intersectionRatio >= 0.6 || intersectionRect.height >= 0.5 * innerHeight;
+  const threshold = Array.from({ length: 21 }, (_, step) => step / 20);
+  const observer = new IntersectionObserver((entries) => (since = inView(entries.at(-1)) ? (since ?? performance.now()) : null), { threshold });
   const timer = setInterval(() => {
     if (document.hidden && since) since = performance.now();
     const seen = since && performance.now() - since >= SEEN_MILLISECONDS;

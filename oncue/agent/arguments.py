@@ -1,5 +1,6 @@
 """Asking the model for a call's arguments, and checking what it writes."""
 
+import re
 from collections.abc import Sequence
 
 from oncue.agent.decision import Candidate
@@ -8,9 +9,15 @@ from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import ground
 from oncue.agent.prompt import Renderer
 from oncue.agent.slots import Blank
+from oncue.core.actions import Action
 from oncue.core.facts import Call
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
+
+_RETRACTING = re.compile(
+    r"(?i)\b(all|whole|full|entire|every\w*|any\w*|whatever|no|not|don.?t|without|remove|drop|forget)\b"
+)
+_BRIEF = 160  # characters. A longer message has one of those words by chance
 
 
 def form(tool: str, renderer: Renderer, evidence: Evidence, likely: Sequence[Arguments]) -> Form:
@@ -43,3 +50,16 @@ def fill(tool: str, values: Sequence[list[int] | None], renderer: Renderer, evid
         else:
             filled.missing.append(slot.name)
     return filled
+
+
+def keep_given(filled: Candidate, standing: Action, news: Sequence[str]) -> None:
+    """After a long aside a model may pass over an optional value, and a refund of $12 would become a full one.
+
+    So a ready action loses a value that was said only along with another change, or if the user may have taken it back.
+    """
+    unchanged = all(standing.arguments.get(name) == value for name, value in filled.arguments.items())
+    if standing.status != "ready" or not unchanged or any(len(t) <= _BRIEF and _RETRACTING.search(t) for t in news):
+        return
+    for name, source in standing.sources.items():
+        if source.kind == "message" and name not in filled.arguments and name not in filled.missing:
+            filled.arguments[name], filled.sources[name] = standing.arguments[name], source

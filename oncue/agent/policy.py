@@ -1,6 +1,7 @@
 """The trained policy: one forward pass says which actions stand, and only those have their arguments written."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from oncue.agent.arguments import earlier_arguments, fill, form
+from oncue.agent.arguments import earlier_arguments, fill, form, keep_given
 from oncue.agent.clues import RECENT
 from oncue.agent.decision import CUT_VALUES, Candidate, Decision
 from oncue.agent.engine import ANY_LINE, Engine, Field, Form, Reading
@@ -18,7 +19,7 @@ from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, margins, withdrawal
 from oncue.core.events import Decided
-from oncue.core.facts import Fact, Result
+from oncue.core.facts import Fact, Result, Speech
 from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _NEGLIGIBLE = 0.001
 _EARLIER_MESSAGES = 16
 _REPLY_WORDS = 12
+_STINT_SECONDS = 0.01
 
 
 class Policy:
@@ -107,6 +109,9 @@ class Policy:
         news = graph.undecided or isinstance(graph.facts[-1], Result)
         checked = [tool for tool in graph.open if news and tool in tools and tool in self._renderer.slots]
         reading, filled = await self._read(graph, prompt, checked)
+        said = [fact.text for index in graph.undecided if isinstance(fact := graph.facts[index], Speech)]
+        for tool in checked:
+            keep_given(filled[tool], graph.open[tool], said)
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:
             withdraw = max(withdraw, withdrawal(scores))
@@ -188,7 +193,9 @@ class Policy:
 
 
 async def _catch_up(prompt: Prompt, facts: Sequence[Fact]) -> None:
+    since = time.perf_counter()
     for index in range(len(prompt), len(facts)):
         prompt.append(facts[index])
-        if index % 32 == 31:  # a long conversation read from disk must not hold up the others
+        if time.perf_counter() - since > _STINT_SECONDS:  # a long conversation must not hold up the others
             await asyncio.sleep(0)
+            since = time.perf_counter()

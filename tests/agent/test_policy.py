@@ -37,6 +37,23 @@ def test_an_unsupported_identifier_keeps_the_action_pending(engine, post, order)
     assert (action["status"], action["missing"], action["arguments"]) == ("pending", ["order_id"], {"amount": 80})
 
 
+@pytest.mark.parametrize(
+    ("text", "order", "kept"),
+    [
+        ("It has rained here all week. " * 9, "1182", True),
+        ("Thanks", "1182", True),
+        ("Without the note, please", "1182", False),
+        ("Sorry, 1128", "1128", False),
+    ],
+)
+def test_an_optional_value_that_was_said_does_not_vanish_without_cause(engine, post, text, order, kept):
+    engine.believe("refund", order_id="1182", amount="80", note="leaks")
+    post(user("Refund 80 on order 1182, it leaks"))
+    engine.believe("refund", order_id=order, amount="80")
+    (action,) = post(user(text))["actions"]
+    assert ("note" in action["arguments"], action["revision"]) == (kept, 1 if kept else 2)
+
+
 def test_a_value_outside_the_schema_is_missing(engine, post):
     engine.believe("refund", order_id="1182", amount="900")
     assert post(user("Refund 900 on order 1182"))["actions"][0]["missing"] == ["amount"]

@@ -23,7 +23,8 @@ from oncue.tools.catalog import Tool
 
 _ROLES = {"user": "Customer", "assistant": "Agent", "system": "System"}
 _SYSTEM_TOKENS = 64
-_IDENTIFIER = re.compile(r"(?<![\w@.+-])(?=[\w.+-]{0,40}[\d@])[\w@.+-]{2,60}\w")
+_LONGEST_WORD = 60  # some scripts have no spaces
+_IDENTIFIER = re.compile(r"(?<![\w@.+-])(?=[\w.+-]{0,40}[\d@])[\w@.+-]{1,60}\w")
 
 
 class Format(BaseModel):
@@ -126,6 +127,10 @@ class Prompt:
         self.tokens = [renderer.format.start]
         self._rendered: list[list[int]] = []
         self._ends: list[tuple[list[int], int]] = []  # by fact: its page, and where it ends there
+        self._digested = 0  # facts, of which these remain:
+        self._calls: list[list[int]] = []
+        self._said: list[str] = []
+        self._returned: list[str] = []
 
     def __len__(self) -> int:
         """How many facts it holds."""
@@ -153,13 +158,27 @@ class Prompt:
         renderer, probe = self.renderer, self.renderer.format.probe
         eighth = renderer.format.context_tokens // 8
         recent = _latest(self._rendered, 2 * eighth + 1)
-        dropped = list(zip(self.evidence.passages, self._rendered[: len(self) - len(recent)], strict=False))
-        calls = _latest([tokens for passage, tokens in dropped if isinstance(passage.fact, Call)], eighth)
-        said = [word for p, _ in dropped if isinstance(p.fact, Speech) for word in _IDENTIFIER.findall(p.text)]
-        distinct = list(dict.fromkeys(reversed(said)))[:eighth]
-        values = _latest([renderer.encode(f" {word}") for word in reversed(distinct)], eighth)
+        for index in range(self._digested, end := len(self) - len(recent)):
+            self._digest(self.evidence.passages[index].fact, self._rendered[index])
+        self._digested, calls = end, _latest(self._calls, eighth)
+        known = [word for word in self._returned if word not in self._said] + self._said  # room goes to the last first
+        values = _latest([renderer.encode(f" {word}") for word in known[-eighth:]], eighth)
         parts = [[renderer.format.start], renderer.encode("Earlier:"), *values, [probe], *calls, *recent]
         self.tokens = [token for part in parts for token in part]
+
+    def _digest(self, fact: Fact, tokens: list[int]) -> None:
+        match fact:
+            case Call():
+                self._calls.append(tokens)
+            case Speech():
+                self._said = self._with_identifiers(self._said, fact.text)
+            case Result():
+                self._returned = self._with_identifiers(self._returned, self.renderer.decode(tokens))
+
+    def _with_identifiers(self, known: list[str], text: str) -> list[str]:
+        """In the order of their latest mention, and no more than a digest could hold."""
+        distinct = dict.fromkeys(reversed(known + _IDENTIFIER.findall(text)))
+        return list(distinct)[: self.renderer.format.context_tokens // 8][::-1]
 
 
 def words(name: str) -> list[str]:
@@ -177,7 +196,10 @@ def shorten(result: str, limit: int) -> str:
             text += f"{key}: {value}, " if key and key not in seen else f"{value}, "
             seen |= {key, (key, value)}
     text = " ".join(text[: 2 * limit].split()).removesuffix(",")
-    return text if len(text) <= limit else text[: limit + 1].rsplit(" ", 1)[0]
+    if len(text) <= limit:
+        return text
+    whole_words = text[: limit + 1].rsplit(" ", 1)[0]
+    return whole_words if limit - _LONGEST_WORD < len(whole_words) <= limit else text[:limit]
 
 
 def _fields(value: Any, key: str) -> Iterator[tuple[str, str]]:

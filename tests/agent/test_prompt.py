@@ -25,7 +25,7 @@ def test_text_cannot_forge_a_turn_or_an_argument(renderer, text):
 
 
 def test_a_full_page_turns_at_once_and_keeps_calls_and_identifiers(renderer):
-    opening = [user("My code is ZX-4471."), call("find_customer", name="Ada Stone"), result()]
+    opening = [user("My code is ZX-4471."), call("find_customer", name="Ada Stone"), result('{"order": 42}')]
     prompt, turns = rendered(renderer, *opening), 0
     for fact in graph_of(*[user("and one more thing about it")] * 300).facts:
         before = list(prompt.tokens)
@@ -34,7 +34,7 @@ def test_a_full_page_turns_at_once_and_keeps_calls_and_identifiers(renderer):
         assert len(prompt.tokens) <= renderer.format.context_tokens
     text = renderer.decode(prompt.tokens)
     assert 0 < turns < 30
-    assert "ZX-4471" in text and "find customer\nname: Ada Stone" in text
+    assert "Earlier: 42 ZX-4471\n" in text and "find customer\nname: Ada Stone" in text
 
 
 def test_a_huge_message_keeps_both_ends(renderer):
@@ -46,4 +46,5 @@ def test_a_result_drops_what_an_earlier_row_said():
     rows = '[{"orderId": "1", "state": "sent"}, {"orderId": "2", "state": "sent"}]'
     assert shorten(rows, 100) == "order id: 1, state: sent, 2"
     assert shorten('{"ORD-1182": {"state": "sent"}}', 100) == "ORD-1182, state: sent"
+    assert shorten('{"answer": "%s"}' % ("東京" * 90), 100) == "answer: " + "東京" * 46
     assert shorten("[]", 100) == "none"

@@ -174,3 +174,15 @@ def test_a_value_that_repeats_without_end_is_cut(tiny_network, renderer, text, w
     one = writer.Writer(Form([1], [Field([], ANY_LINE, [tokens], 1)]), [], lexicon)
     one.verify(*one.draft(), torch.eye(size)[tokens])
     assert one.values == [tokens if whole else None]
+
+
+def test_a_conversation_that_is_forgotten_during_a_pass_leaves_no_cache(tiny_network, renderer):
+    class Forgetting(Eager):
+        def __call__(self, row, alone):
+            engine.forget("c")
+            return super().__call__(row, alone)
+
+    engine = EmbeddedEngine(network := tiny_network(), Forgetting(network, renderer.format.labels), 2**30)
+    read(engine, "c", [5, 6])
+    engine.close()
+    assert count(CACHE_BYTES) == 0

@@ -61,6 +61,8 @@ class EmbeddedEngine:
     def forget(self, conversation: str) -> None:
         with self._changed:
             self._shelf.take(conversation)
+            for job in self._jobs:
+                job.forgotten |= job.request.conversation == conversation
 
     def close(self) -> None:
         """Finish the requests in hand, then stop."""
@@ -123,7 +125,9 @@ class EmbeddedEngine:
 
     def _admit(self) -> None:
         while self._waiting:
-            request = self._waiting[0]
+            if (request := self._waiting[0]).answer.cancelled():
+                self._waiting.popleft()
+                continue
             sheet = self._shelf.take(request.conversation) or self._passes.sheet()
             if self._jobs and self._in_use() + sheet.bytes_for(len(request.tokens) + _SCRATCH) > self._cache_bytes:
                 self._shelf.put(request.conversation, sheet)
@@ -139,7 +143,8 @@ class EmbeddedEngine:
         finished = [job for job in free if job.reading or job.request.answer.cancelled()]
         self._jobs = [job for job in self._jobs if job not in finished]
         for job in finished:
-            self._shelf.put(job.request.conversation, job.sheet)
+            if not job.forgotten:
+                self._shelf.put(job.request.conversation, job.sheet)
         self._shelf.shrink(self._cache_bytes - self._in_use())
         CACHE_BYTES.set(self._shelf.bytes + self._in_use())
         for job in finished:

@@ -47,6 +47,7 @@ class _Draft(NamedTuple):
 class Job:
     def __init__(self, request: Request, sheet: Sheet, lexicon: Lexicon) -> None:
         self.request, self.sheet = request, sheet
+        self.forgotten = False  # its sheet is not to be kept afterwards
         sheet.keep_prefix(request.tokens)
         self._sampler = None if request.seed is None else torch.Generator().manual_seed(request.seed)
         self._writers = [Writer(form, request.tokens, lexicon, masked=bool(self._sampler)) for form in request.forms]

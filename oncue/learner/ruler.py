@@ -5,9 +5,8 @@ import hashlib
 import json
 import math
 from collections.abc import Sequence
-from itertools import accumulate
 from random import Random
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
@@ -27,7 +26,6 @@ Judge proactiveness too:
 - An action that is foreseeable but incomplete should be pending.
 - Missing a moment to help is bad, and so is repeating a call that was made or rejected.
 - Every argument must come from the conversation."""
-_PREFIX_CHARACTERS = 24_000
 RUBRICS = {"ruler": _GENERAL, "ruler_proactive": _GENERAL + _PROACTIVE}
 
 
@@ -63,7 +61,7 @@ class Ruler:
         texts = [json.dumps([proposal._asdict() for proposal in one], sort_keys=True) for one in decisions]
         if len(distinct := sorted(set(texts))) == 1:
             return [0.0] * len(texts)
-        prefix = _latest(transcript(turn.history))
+        prefix = transcript(turn.history)
         question = json.dumps([self._judge.settings.model, instructions, prefix, distinct])
         key = hashlib.sha256(question.encode()).hexdigest()
         Random(key).shuffle(distinct)  # judges favour some positions
@@ -79,9 +77,3 @@ class Ruler:
             scores = [one.score for one in sorted(answer.scores, key=lambda one: one.id)]
             self._cache.put(key, scores)
         return [scores[distinct.index(text)] for text in texts]
-
-
-def _latest(lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A question beyond the judge's context would fail at every turn from there on."""
-    sizes = accumulate(len(str(line)) for line in reversed(lines))
-    return lines[-sum(size <= _PREFIX_CHARACTERS for size in sizes) :]

@@ -7,6 +7,8 @@ import threading
 import pytest
 
 from oncue.core.errors import Damaged
+from oncue.core.settings import PromptedSettings, SimulationSettings
+from oncue.learner.simulation.rollouts import simulate
 from oncue.runtime import serving
 from tests.crm import ask, eventually, running_crm
 from tests.desk import PATH
@@ -118,6 +120,13 @@ def test_a_blank_or_a_placeholder_is_no_value(prompted, model, crm, order):
     assert (action["status"], action["missing"], crm.received) == ("pending", ["order"], [])
 
 
+def test_a_long_conversation_is_cut_to_its_latest_messages_with_both_their_ends(prompted, model):
+    model.says()
+    prompted().say(*(user(f"Start{number} {'blah ' * 2000} end{number}") for number in range(30)))
+    sent = model.bodies()[-1]["messages"][1]["content"]
+    assert len(sent) < 25_000 and "Start29" in sent and "end29" in sent
+
+
 def test_the_adapters_tools_outlast_an_outage_of_the_prompted_model(start, model):
     model.status = 500
     assert start(prompted={"base_url": model.url, "model": "m"}).say(ask("verify"))["status"] == "ready"
@@ -146,3 +155,13 @@ def test_the_idle_timer_heeds_a_message_that_another_server_took(start):
     other.say(user("b"))
     eventually(lambda: not one.runtime.conversations._timers._timers)
     assert "idled" not in [event.kind for event in one.runtime.project.log.read("c")]
+
+
+@pytest.mark.parametrize(("status", "success"), [(503, None), (200, False)])
+def test_a_simulation_scores_a_bad_answer_and_not_an_outage(project, model, status, success):
+    model.says(text="Certainly!")
+    model.status, settings = status, project.settings
+    settings.prompted = PromptedSettings(base_url=model.url, model="m")
+    settings.simulation = SimulationSettings(environment="shop", turns=2)
+    ((run,),) = simulate(project, "prompted:direct", "test", 1, 1)
+    assert run.success is success

@@ -9,6 +9,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
+from oncue.agent.prompted import CUT, MALFORMED
 from oncue.core.access import ADMIN
 from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.facts import Fact
@@ -106,6 +107,8 @@ class Simulator:
                 graph = await ledger.current(run.seed)
                 if graph.no_decision and agent.conversations.decider.serving.policy:
                     raise Unavailable(graph.no_decision)
+                if graph.no_decision not in (None, CUT, MALFORMED):  # an outage says nothing of the prompted policy
+                    raise BadAnswer(graph.no_decision)
                 run.facts = graph.facts
                 run.utterances.append(await user.respond(run.replies[-1]))
             run.success = world.succeeded()

@@ -49,6 +49,7 @@ def annotate(
             if oracle:
                 from oncue.learner.annotation.oracle import consult  # the SDK is slow to import
 
+                ids = review.for_the_oracle(project, ids, sample_size) if sample and not (limit or output) else ids
                 asked, failures = consult(project, ids, lambda done: report("Asking the oracle", done / len(ids), ""))
                 figures |= {"newly_labelled": asked, "failed": len(failures)}
                 for id, reason in failures.items():

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from random import Random
 from typing import Any, NamedTuple
 
@@ -188,7 +188,11 @@ def _add_rows(rows: Mapping[Table | str, list[dict[str, Any]]], new: Addition, a
     else:
         owner = next((event.by for event in new.events[:1] if event.kind == "opened"), None)
         known = {"id": id, "customer": new.customer, "imported": new.imported, "learn": True}
-        rows[conversations].append(known | {"created_at": at, "tip": new.tip, "owner": owner, "policy": policy})
+        began = new.events[0].at if new.imported else None
+        times = {"created_at": at, "updated_at": None}
+        if began:  # retention still counts from the import
+            times = {"created_at": min(at, began.astimezone(UTC).replace(tzinfo=None)), "updated_at": at}
+        rows[conversations].append(known | times | {"tip": new.tip, "owner": owner, "policy": policy})
     for seq, event in enumerate(new.events, new.after):
         rows[events].append({"conversation": id, "seq": seq, "body": serialised(event)})
         match event.kind:

@@ -26,7 +26,7 @@ conversations = Table(
     Column("customer", String(200)),
     Column("imported", Boolean, nullable=False),
     Column("learn", Boolean, nullable=False),
-    Column("created_at", DateTime, nullable=False, server_default=func.now(), index=True),
+    Column("created_at", DateTime, nullable=False, server_default=func.now(), index=True),  # or its log's start
     Column("updated_at", DateTime),
     Column("tip", BigInteger, nullable=False, server_default="0"),  # a random number, new at each change
     Column("owner", String(200)),

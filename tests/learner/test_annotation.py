@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+from datetime import datetime
 from random import Random
 
 import pytest
@@ -72,18 +73,20 @@ def test_the_oracle_resumes_and_pays_only_for_what_failed_or_grew(project, stock
     judge.script = lambda lines: bad.get(lines[0]["events"][0]["text"], {"windows": [LOOKUP]})
 
     def interrupt(done):
-        raise KeyboardInterrupt
+        if project.annotations.by("oracle"):
+            raise KeyboardInterrupt
 
     project.settings.judge.concurrency = 1
     with pytest.raises(KeyboardInterrupt):
         consult(project, ids, interrupt)
     project.settings.judge.concurrency = 4
+    judge.questions.clear()
     asked, failures = consult(project, ids, quietly)
-    assert (asked, sorted(failures), len(judge.questions)) == (8, ["c3", "c4", "c5"], 12)
+    assert (asked, sorted(failures), len(judge.questions)) == (8, ["c3", "c4", "c5"], 11)
     assert [line["turn"] for line in judge.questions[0]] == list(range(1, 9))
     bad.clear()
     stock([{"id": "c0", "messages": [user("0"), *MESSAGES, user("More")]}])
-    assert consult(project, ids, quietly) == (4, {}) and len(judge.questions) == 16
+    assert consult(project, ids, quietly) == (4, {}) and len(judge.questions) == 15
     project.log.erase(["c0"])
     assert len(project.annotations.by("oracle")) == 11
 
@@ -102,6 +105,26 @@ def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project,
         "refund": "CSSSSNW",
     }
     assert plan(project).digest != digest and "Ada" not in plan(project).model_dump_json()
+
+
+def test_conversations_that_always_fail_do_not_end_the_command(project, stock, judge):
+    stock({"id": str(number), "messages": [user("Hi")]} for number in range(25))
+    judge.script = lambda _: "{"
+    asked, failures = consult(project, list(map(str, range(25))), quietly)
+    assert asked == 0 and "in a row" in failures["The rest"]
+
+
+def test_a_sample_asks_the_oracle_only_for_what_it_lacks(project, stock, judge):
+    stock({"id": id, "messages": MESSAGES} for id in "abcdef")
+    judge.script = lambda _: {"windows": []}
+    consult(project, ["b", "e"], quietly)
+    assert consult(project, review.for_the_oracle(project, list("abcdef"), 3), quietly) == (1, {})
+
+
+def test_the_latest_of_an_import_are_those_that_began_last(project, stock):
+    stock({"id": str(97 + n), "started_at": f"2020-0{n + 1}-01T10:00:00Z", "messages": MESSAGES} for n in range(5))
+    assert [entry.id for entry in project.log.learnable(limit=2)] == ["101", "100"]
+    assert project.log.untouched_since(datetime(2021, 1, 1), 9) == []
 
 
 @pytest.fixture
@@ -178,3 +201,20 @@ def test_a_sample_holds_no_formula_where_cells_are_split_at_semicolons(project, 
     rows = list(csv.DictReader(io.StringIO(file.getvalue()[1:], newline="")))
     rows[0]["checked"] = "x"
     assert read_back(project, rows)["conversations"] == 1
+
+
+def test_a_mere_check_does_not_undo_anothers_correction(project, sheet):
+    read_back(project, [row | {"pending": "", "ready": ""} for row in sheet])
+    with pytest.raises(InvalidInput):
+        read_back(project, [row | {"checked": "x"} for row in sheet], (complaints := []).append)
+    assert "corrected it since" in complaints[0]
+    assert Labels.model_validate_json(project.annotations.get("0042", "person")).windows == []
+
+
+def test_calls_that_were_made_together_each_keep_their_window_when_checked(project, stock):
+    calls = [call("find_customer", name, name=name)["tool_calls"][0] for name in ("Ada", "Kim")]
+    stock([{"id": "c", "messages": [user("Ada and Kim"), {"role": "assistant", "tool_calls": calls}]}])
+    review.export(project, ["c"], "rule", file := io.StringIO(), 1)
+    read_back(project, [row | {"checked": "x"} for row in csv.DictReader(io.StringIO(file.getvalue()[1:]))])
+    windows = Labels.model_validate_json(project.annotations.get("c", "person")).windows
+    assert [mark.arguments for mark in windows] == [{"name": "Ada"}, {"name": "Kim"}]

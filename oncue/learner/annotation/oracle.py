@@ -4,12 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from itertools import count
+from random import Random
 from typing import Self
 
 from pydantic import BaseModel, ValidationInfo, model_validator
 
 from oncue.agent.labels import Labels, Mark
 from oncue.agent.lines import tool_lines
+from oncue.core.errors import Unavailable
 from oncue.learner.experience import stored_facts
 from oncue.learner.judge import BadAnswer, Judge, numbered
 from oncue.storage.project import Project
@@ -60,5 +62,8 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
         advance(next(finished))
 
     with project.database.claim("annotate"):
-        asyncio.run(judge.each(attempt, ids))
+        try:  # shuffled, so that those that always fail do not come in a row, and end every run
+            asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids))))
+        except Unavailable as error:
+            failures["The rest"] = str(error)
     return len(asked), failures

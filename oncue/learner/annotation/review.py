@@ -29,11 +29,21 @@ _FORMULA, _DISARMED = re.compile(rf"(^|[;\t\r\n]){_SIGN}"), re.compile(rf"([;\t\
 Statuses = list[dict[str, Status]]
 
 
-def export(project: Project, ids: Sequence[str], source: str, file: IO[str], size: int) -> int:
-    """Conversations that nobody has corrected yet, at random. Returns how many."""
+def for_the_oracle(project: Project, ids: Sequence[str], size: int) -> list[str]:
+    """Enough for a sample, and first those that it has labelled already."""
+    known = project.annotations.by("oracle")
+    return sorted(_uncorrected(project, ids), key=lambda id: id not in known)[:size]
+
+
+def _uncorrected(project: Project, ids: Sequence[str]) -> list[str]:
     fresh = sorted(set(ids) - project.annotations.by("person").keys())
     Random(0).shuffle(fresh)
-    sample = list(islice(labelled(project.database, project.catalog, fresh, source), size))
+    return fresh
+
+
+def export(project: Project, ids: Sequence[str], source: str, file: IO[str], size: int) -> int:
+    """Conversations that nobody has corrected yet, at random. Returns how many."""
+    sample = list(islice(labelled(project.database, project.catalog, _uncorrected(project, ids), source), size))
     file.write("\N{BYTE ORDER MARK}")  # or Excel would not read it as UTF-8
     rows = csv.writer(file)
     rows.writerow(_COLUMNS)
@@ -61,7 +71,12 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
             )
             continue
         _, facts, labels = found
-        if not checked and all(labels.statuses()[turn - 1 : turn] == [given[turn]] for turn in given):
+        unchanged = all(labels.statuses()[turn - 1 : turn] == [given[turn]] for turn in given)
+        if unchanged and not checked:
+            continue
+        earlier = project.annotations.get(id, "person")
+        if unchanged and earlier and Labels.model_validate_json(earlier).statuses() != labels.statuses():
+            complain(f"{path}: {id!r} is left out: it is only checked here, and someone has corrected it since.")
             continue
         if sorted(given) != list(range(1, labels.turns + 1)):
             raise InvalidInput(f"{path}: {id!r} must have one row for each of its {labels.turns} turns.")
@@ -147,11 +162,11 @@ def _marks(statuses: Statuses, facts: Sequence[Fact], shown: Labels) -> Iterator
                 marks.append(mark := Mark(tool=tool, pending_from=turn, ready_from=None, until=turn))
             mark.until, latest[tool] = turn, mark
             mark.ready_from = mark.ready_from or (turn if status == "ready" else None)
-    for mark in marks:
-        same = (old for old in shown.windows if old.tool == mark.tool and old.until >= mark.pending_from)
-        yield mark.model_copy(
-            update={"arguments": next((o.arguments for o in same if o.pending_from <= mark.until), {})}
-        )
+    for mark in marks:  # calls that were made together each keep a window
+        same = [o for o in shown.windows if o.tool == mark.tool and mark.pending_from <= o.until]
+        same = [o for o in same if o.pending_from <= mark.until]
+        for arguments in [o.arguments for o in same if o.until == same[0].until] or [{}]:
+            yield mark.model_copy(update={"arguments": arguments})
 
 
 def _kappa(pairs: Counter[tuple[str | None, str | None]]) -> float | None:

@@ -253,6 +253,7 @@ def test_cards_keep_their_places_as_others_come_and_go(page, start, crm):
     desk = start()
     actions = [order(number) for number in range(50)]
     sign_in(page, desk)
+    card(1).hover()
     place = card(6).bounding_box()
     desk.post(f"/v1/conversations/4/actions/{actions[4]}/reject").raise_for_status()
     expect(card(4)).to_have_count(0)
@@ -260,9 +261,11 @@ def test_cards_keep_their_places_as_others_come_and_go(page, start, crm):
         order(number)
     expect(page.get_by_role("button", name="Show 3 more")).to_be_visible()
     assert card(6).bounding_box() == place and not page.locator("[inert]").count()
-    press(card(0), "Approve")  # the server no longer lists it
-    expect(card(0)).to_have_count(0)
-    press(page, "Show 3 more")
+    press(card(0), "Approve")  # the server's first page holds neither this nor the next
+    desk.delete("/v1/conversations/1").raise_for_status()
+    expect(card(0).or_(card(1))).to_have_count(0)
+    page.mouse.move(0, 0)
+    expect(page.locator(".gap")).to_have_count(0)
     expect(card(52)).to_be_visible()
     assert crm.bodies() == [{"order": "n0"}]
 

@@ -4,7 +4,7 @@ import { call, can, get, parse, path, pause, tools } from "./api.js";
 import { button, clipped, dialog, field, h, notify, select, shown, words } from "./dom.js";
 
 const CAUSES = [["wrong_tool", "Wrong tool: it is not wanted here"], ["too_early", "Too early: it may come back"], ["wrong_arguments", "Wrong arguments"]];
-const NUMBERS = { integer: ["-?\\d+", "A whole number, in digits alone"], number: ["-?(\\d+(\\.\\d*)?|\\.\\d+)", "A number such as 1250.75, with no comma"] };
+const NUMBERS = { integer: ["-?\\d+", "A whole number, in digits alone"], number: ["-?(\\d+(\\.\\d*)?|\\.\\d+)([eE][+\\-]?\\d+)?", "A number such as 1250.75, with no comma"] };
 const WATCH_SECONDS = [1, 2, 4, 8, 16, 32, 64, 128];
 const HOLD_MILLISECONDS = 700;
 const SEEN_MILLISECONDS = 700;
@@ -27,7 +27,7 @@ function control(whole, value, required) {
   } else if (type === "number" || type === "integer") {
     // A field of the type "number" drops the comma of 12,50 unseen, and changes under the mouse wheel.
     const [pattern, title] = NUMBERS[type];
-    node = h("input", { required, value: text, inputmode: "decimal", pattern: `\\s*${pattern}\\s*`, title });
+    node = h("input", { required, value: text, pattern: `\\s*${pattern}\\s*`, title });
     read = (typed) => (/^\s*-?[1-9]\d*\s*$/.test(typed) ? parse(typed) : Number(typed));
   } else {
     node = h("textarea.code", { required, rows: 3, placeholder: "JSON" }, text);
@@ -78,13 +78,9 @@ async function reportFailure(state, id) {
   if (action?.status === "failed") notify(`${words(action.tool)} failed in conversation ${state.id}: ${clipped(action.result ?? "", 300)}`, "bad", { lasting: true });
 }
 
-export function verdicts(conversation, id, card, ended = () => {}) {
+export function verdicts(conversation, id, card, acted = () => {}) {
   const act = async (verb, body) => {
-    const state = await call("POST", path(conversation, "actions", id, verb), body).catch((error) => {
-      if ([404, 409].includes(error.status)) ended();
-      throw error;
-    });
-    ended();
+    const state = await call("POST", path(conversation, "actions", id, verb), body).finally(acted);
     if (verb === "approve") reportFailure(state, id);
   };
   const buttons = [

@@ -76,7 +76,7 @@ def evaluate(
     project = Project(config)
     prompted = project.settings.prompted
     names = policies or [policy_or_default(project, None)]
-    check_output(html, _is_html)
+    check_output(html, _is_report)
     names = list(dict.fromkeys(names + ([NEVER, *(PROMPTED if prompted else ())] if compare else [])))
     problems: list[str] = []
     join = Join.of(actions, mapping)
@@ -92,9 +92,9 @@ def evaluate(
     if html:
         from oncue.learner.report import render
 
-        with output_file(html, _is_html) as page:
+        with output_file(html, _is_report) as page:
             print(render(results, file.name), file=page)
 
 
-def _is_html(first_line: bytes) -> bool:
-    return first_line.strip() == b"<!doctype html>"
+def _is_report(first_line: bytes) -> bool:
+    return first_line.strip() == b"<!doctype html><!-- oncue eval -->"

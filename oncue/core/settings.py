@@ -31,7 +31,7 @@ def _is_url(text: str) -> str:
 
 def _has_no_secret(text: str) -> str:
     if AnyHttpUrl(text).username or "${" in text:
-        raise ValueError("a password or a ${NAME} in it would not be used; put that under headers")
+        raise ValueError("a password or a ${NAME} in it would not be used; for a tool, put that under headers")
     return text
 
 
@@ -186,7 +186,7 @@ class SimulationSettings(Section):
 
 
 class Webhook(Section):
-    url: Url
+    url: _BareUrl
     secret: str = Field(min_length=1)
 
 

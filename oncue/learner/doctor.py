@@ -17,6 +17,7 @@ from oncue.core.errors import OncueError
 from oncue.core.settings import VllmSettings
 from oncue.runtime.loading import open_pool
 from oncue.runtime.serving import serving_alone
+from oncue.runtime.webhooks import signing_keys
 from oncue.storage.project import Project
 from oncue.tools.secrets import Secrets
 from oncue.tools.toolbox import look_up
@@ -73,8 +74,9 @@ def _resolve(project: Project) -> None:
 
     settings = project.settings
     endpoints = (settings.prompted, settings.replies, settings.judge, settings.vllm)
-    for secret in [getattr(one, "api_key", "") for one in endpoints] + [hook.secret for hook in settings.webhooks]:
+    for secret in [getattr(one, "api_key", "") for one in endpoints]:
         Secrets().value(secret)
+    signing_keys(settings.webhooks)
     with open_blend(project, settings.learn.grpo):
         if settings.simulation:
             Simulator(project)

@@ -5,6 +5,7 @@ import base64
 import hmac
 import json
 import logging
+import re
 import time
 from collections.abc import Iterable, Sequence
 from uuid import uuid4
@@ -27,14 +28,18 @@ _SECONDS = 10
 logger = logging.getLogger("oncue")
 
 
+def signing_keys(hooks: Sequence[Webhook]) -> dict[str, bytes]:
+    """By address."""
+    secrets = Secrets().expand({hook.url: hook.secret for hook in hooks})
+    try:
+        return {url: base64.b64decode(s.removeprefix("whsec_"), validate=True) for url, s in secrets.items()}
+    except ValueError:
+        raise InvalidInput("A webhook's secret must be base64, as from `openssl rand -base64 32`.") from None
+
+
 class Webhooks:
     def __init__(self, hooks: Sequence[Webhook], outbox: Outbox) -> None:
-        self._outbox = outbox
-        secrets = Secrets().expand({hook.url: hook.secret for hook in hooks})
-        try:
-            self._keys = {url: base64.b64decode(s.removeprefix("whsec_"), validate=True) for url, s in secrets.items()}
-        except ValueError:
-            raise InvalidInput("A webhook's secret must be base64, as from `openssl rand -base64 32`.") from None
+        self._outbox, self._keys = outbox, signing_keys(hooks)
 
     def owed(self, graph: Graph, changed: Iterable[Action]) -> list[Delivery]:
         head = {"type": "action", "conversation": graph.id, "position": graph.length}
@@ -63,12 +68,12 @@ class Webhooks:
             "webhook-timestamp": stamp,
             "webhook-signature": f"v1,{base64.b64encode(signed).decode()}",
         }
+        request = httpx2.Request("POST", delivery.url, headers=headers, content=delivery.body)
         try:
-            request = httpx2.Request("POST", delivery.url, headers=headers, content=delivery.body)
             await asyncio.wait_for(http.send(request), _SECONDS)
         except (ToolError, NoAnswer, httpx2.HTTPError, TimeoutError) as error:
-            logger.warning(
-                "Webhook %s failed (%s), attempt %d.", delivery.id, type(error).__name__, delivery.attempts + 1
-            )
+            status = re.match(r"HTTP \d+", str(error))  # the rest may quote the delivery
+            cause, host = status[0] if status else type(error).__name__, request.url.host
+            logger.warning("Webhook %s to %s failed (%s), attempt %d.", delivery.id, host, cause, delivery.attempts + 1)
             return delivery.attempts + 1 >= _ATTEMPTS
         return True

@@ -28,6 +28,7 @@ def test_a_model_that_learning_could_not_load_is_named(project, tmp_path, check)
         ({"webhooks": [{"url": "http://127.0.0.1/hook", "secret": "${ONCUE_UNSET}"}]}, "ONCUE_UNSET"),
         ({"learn": {"grpo": {"rewards": {"timeing": 1}}}}, "timeing"),
         ({"simulation": {"environment": "shoop"}}, "shoop"),
+        ({"webhooks": [{"url": "http://127.0.0.1", "secret": "not base64!"}]}, "base64"),
     ],
 )
 def test_a_name_that_would_fail_only_later_is_found(project, changes, name):

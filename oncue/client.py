@@ -90,6 +90,8 @@ class Client:
                     give_up = inf
                     for event in events:
                         after = event.id or after
+                        if event.event == "erased":
+                            return
                         if event.event == "action":
                             yield Action.model_validate_json(event.data)
             except errors.NotFound:

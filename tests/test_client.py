@@ -44,6 +44,7 @@ def test_following_goes_on_after_a_restart_and_ends_at_an_erasure(crm, tmp_path)
         client.post("c", [ask("refund", order="1128")])
         assert next(changes).arguments == {"order": "1128"}
         client.erase("c")
+        client.post("c", [ask("refund", order="7")])
         assert list(changes) == []
 
 

@@ -70,6 +70,7 @@ async def _follow(ledger: Ledger, caller: Caller, conversation: str, after: int,
         # The last event is read again, to notice an erasure even if the id has been used again since.
         last, log = log[-1], await ledger.journal.read(conversation, graph.length - 1)
         if log[:1] != [last]:
+            yield [Update("erased", {})]
             return
         if not (fresh := log[1:]):
             with suppress(TimeoutError):

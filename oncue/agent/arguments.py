@@ -7,17 +7,16 @@ from oncue.agent.decision import Candidate
 from oncue.agent.engine import Field, Form
 from oncue.agent.evidence import Evidence
 from oncue.agent.grounding import ground
-from oncue.agent.prompt import Renderer
+from oncue.agent.prompt import Renderer, words
 from oncue.agent.slots import Blank
 from oncue.core.actions import Action
-from oncue.core.facts import Call
+from oncue.core.facts import Call, Speech
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 
-_RETRACTING = re.compile(
-    r"(?i)\b(all|whole|full|entire|every\w*|any\w*|whatever|no|not|don.?t|without|remove|drop|forget)\b"
-)
+_RETRACTING = re.compile(r"(?i)\b(all|whole|full|total|entire|every\w*|any\w*|whatever|without|remove|drop|skip)\b")
 _BRIEF = 160  # characters. A longer message has one of those words by chance
+_LATELY = 100  # facts
 
 
 def form(tool: str, renderer: Renderer, evidence: Evidence, likely: Sequence[Arguments]) -> Form:
@@ -34,7 +33,7 @@ def earlier_arguments(tool: str, renderer: Renderer, graph: Graph) -> list[Argum
     """Those that the conversation has had, likeliest for this tool first."""
     blanks = {slot.name: slot.blank for slot in renderer.slots[tool]}
     standing = [blanks | graph.open[tool].arguments] if tool in graph.open else []
-    calls = [fact.arguments for fact in reversed(graph.facts[-100:]) if isinstance(fact, Call)]
+    calls = [fact.arguments for fact in reversed(graph.facts[-_LATELY:]) if isinstance(fact, Call)]
     return standing + [action.arguments for action in graph.open.values()] + calls
 
 
@@ -52,14 +51,19 @@ def fill(tool: str, values: Sequence[list[int] | None], renderer: Renderer, evid
     return filled
 
 
-def keep_given(filled: Candidate, standing: Action, news: Sequence[str]) -> None:
+def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
     """After a long aside a model may pass over an optional value, and a refund of $12 would become a full one.
 
-    So a ready action loses a value that was said only along with another change, or if the user may have taken it back.
+    So from then on a ready action loses it only along with another change, or if the user may have taken it back.
     """
-    unchanged = all(standing.arguments.get(name) == value for name, value in filled.arguments.items())
-    if standing.status != "ready" or not unchanged or any(len(t) <= _BRIEF and _RETRACTING.search(t) for t in news):
+    if standing.status != "ready" or any(standing.arguments.get(k) != v for k, v in filled.arguments.items()):
         return
+    news = [fact.text for index in graph.undecided if isinstance(fact := graph.facts[index], Speech)]
     for name, source in standing.sources.items():
-        if source.kind == "message" and name not in filled.arguments and name not in filled.missing:
+        if source.kind != "message" or name in filled.arguments or name in filled.missing:
+            continue
+        since = (fact for fact in graph.facts[-_LATELY:] if (fact.message or 0) > (source.message or 0))
+        named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, [*words(name), source.words or name]))})\b")
+        retracted = any(named.search(text) or (len(text) <= _BRIEF and _RETRACTING.search(text)) for text in news)
+        if not retracted and any(isinstance(fact, Speech) and len(fact.text) > _BRIEF for fact in since):
             filled.arguments[name], filled.sources[name] = standing.arguments[name], source

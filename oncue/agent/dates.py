@@ -46,11 +46,13 @@ PHRASE = "|".join(
 _FLAGS = re.IGNORECASE | re.ASCII
 _IN_TEXT = re.compile(rf"(?!(?<=\d:)\d\d\b)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS)
 _NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b|(?<![\w/])(\d{1,2})/(\d{1,2})(?:/(\d\d))?(?![\w/])")
-_NO_DATE = re.compile(r"(?<![\w/])(?:24/7(?![\w/])|[1-7]/[2-8](?= ?(?:inch|cup|lb|pound|off|price)\b))", _FLAGS)
+_FRACTION = r"[1-7]/[2-8](?= ?(?:inch|cup|lb|pound))|(?:1/[234]|2/3|3/4)(?= (?:off|price)\b)"
+_NO_DATE = re.compile(rf"(?<![\w/])(?:24/7(?![\w/])|{_FRACTION})", _FLAGS)
 _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
-_SHIFTED = re.compile(rf"\b(?!last \w+, (?!on))({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
+# "Next week, Friday" is one phrase, and "I am away next week, Friday works" is not.
+_SHIFTED = re.compile(rf"\b(?!(?<=\w )\w+ \w+, (?!on))({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
@@ -83,7 +85,8 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
         return None
     offsets = [step * offset for offset in range(31)]
     if not link[1] and (int(bare[1]) - known.day) * step <= 0:  # "May 15th to the 10th", but "May 30th to the 2nd"
-        offsets = sorted(range(-30, 31), key=abs)
+        gap = (today - known).days if today else 0  # a day on the wrong side of today comes last
+        offsets = sorted(range(-30, 31), key=lambda offset: (offset > gap if past else offset < gap, abs(offset)))
     return next((day for day in (known + timedelta(offset) for offset in offsets) if day.day == int(bare[1])), None)
 
 

@@ -19,7 +19,7 @@ from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, margins, withdrawal
 from oncue.core.events import Decided
-from oncue.core.facts import Fact, Result, Speech
+from oncue.core.facts import Fact, Result
 from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
 
@@ -109,9 +109,8 @@ class Policy:
         news = graph.undecided or isinstance(graph.facts[-1], Result)
         checked = [tool for tool in graph.open if news and tool in tools and tool in self._renderer.slots]
         reading, filled = await self._read(graph, prompt, checked)
-        said = [fact.text for index in graph.undecided if isinstance(fact := graph.facts[index], Speech)]
         for tool in checked:
-            keep_given(filled[tool], graph.open[tool], said)
+            keep_given(filled[tool], graph.open[tool], graph)
         scores = self._readout(reading.logits)
         if len(graph.facts) - 1 in graph.undecided[-1:]:
             withdraw = max(withdraw, withdrawal(scores))

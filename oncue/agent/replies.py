@@ -63,13 +63,17 @@ def briefing(instructions: str, actions: Sequence[Action], plain: str) -> str:
 
 def _summary(result: str) -> str:
     text = " ".join(_spelt(parsed(result)).split()).rstrip(".")
-    return text if len(text) <= _RESULT_CHARACTERS else f"{opening(text, _RESULT_CHARACTERS)}…"
+    if len(text) <= _RESULT_CHARACTERS:
+        return text
+    start = opening(text, _RESULT_CHARACTERS)
+    return f"{start.rpartition('; ')[0]}; and more" if "; " in start else f"{start}…"
 
 
 def _spelt(value: Any) -> str:
     """Each value keeps its label and its row."""
     if isinstance(value, dict) and value:
-        return ", ".join(f"{key if is_identifier(key) else _name(key)}: {_inner(item)}" for key, item in value.items())
+        given = {key: item for key, item in value.items() if item is not None} or value
+        return ", ".join(f"{key if is_identifier(key) else _name(key)}: {_inner(item)}" for key, item in given.items())
     if isinstance(value, list) and value:
         return "; ".join(_inner(item) if isinstance(item, list) else _spelt(item) for item in value)
     return "none" if value in (None, [], {}, "") else str(value)

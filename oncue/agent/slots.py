@@ -71,7 +71,8 @@ class Slot:
     @cached_property
     def listed(self) -> list[Any]:
         """The values that the schema itself offers, at any depth."""
-        return list(_offered(self.tool.parameters[self.name], self.tool, set()))
+        nodes = _reached(self.tool.parameters[self.name], self.tool, set())
+        return list(leaves([node[key] for node in nodes for key in ("enum", "const", "default") if key in node]))
 
     @cached_property
     def kind(self) -> Literal["text", "choice", "date", "json"]:
@@ -127,7 +128,8 @@ class Slot:
         definitions = {key: root[key] for key in ("$defs", "definitions") if key in root}
         schema = definitions | self.tool.parameters[self.name]
         # Each part of an `allOf` lists only some of the keys, so none may be closed.
-        schema = _for_decoding(schema, close='"allOf"' not in json.dumps(schema)) | {"x-guidance": _ONE_LINE_JSON}
+        close = not any("allOf" in node for node in _reached(self.tool.parameters[self.name], self.tool, set()))
+        schema = _for_decoding(schema, close=close) | {"x-guidance": _ONE_LINE_JSON}
         time = {"date": "", "date-time": _TIME}.get(self.schema.get("format", ""), f"({_TIME})?")
         options = {
             "text": [r'/[^\s"][^\r\n]*/', "whole"],
@@ -163,7 +165,8 @@ class Slot:
             return [self._arrange(item, items, convert_date) for item in value]
         if isinstance(value, dict):
             known = [part.get("properties", {}) for part in parts]
-            schemas = {key: [one[key] for one in known if key in one] for keys in (*known, value) for key in keys}
+            rest = [part["additionalProperties"] for part in parts if "additionalProperties" in part]
+            schemas = {k: [one[k] for one in known if k in one] or rest for keys in (*known, value) for k in keys}
             return {k: self._arrange(value[k], {"allOf": s}, convert_date) for k, s in schemas.items() if k in value}
         if not (isinstance(value, str) and any(map(_is_date, parts))):
             return value
@@ -175,18 +178,19 @@ class Slot:
         """The schema and those that it is made of. Of a union of objects, only the one that best fits the value."""
         options = self._options([schema := self.tool.resolve(schema)])
         if options and isinstance(value, dict):
-            options = [max(options, key=lambda option: _fit(value, self._parts(option, None, depth + 1)))]
+            options = [max(options, key=lambda option: self._fit(value, self._parts(option, None, depth + 1)))]
         inner = schema.get("allOf", []) + options if depth < _DEEPEST else []
         return [schema, *(part for one in inner for part in self._parts(one, value, depth + 1))]
 
     def _options(self, parts: list[Schema]) -> list[Schema]:
         return [self.tool.resolve(one) for part in parts for one in part.get("anyOf", []) + part.get("oneOf", [])]
 
-
-def _fit(value: dict[str, Any], parts: list[Schema]) -> int:
-    """How many of an object's keys these schemas declare, less those that they give another constant."""
-    declared = ((value[k], s) for part in parts for k, s in part.get("properties", {}).items() if k in value)
-    return sum(1 if s is True or item in s.get("enum", [s.get("const", item)]) else -9 for item, s in declared if s)
+    def _fit(self, value: dict[str, Any], parts: list[Schema]) -> tuple[bool, int]:
+        """Whether these schemas allow an object's constants, and how many of its keys they declare."""
+        known = [
+            (k, self.tool.resolve(s)) for part in parts for k, s in part.get("properties", {}).items() if k in value
+        ]
+        return all(value[k] in s.get("enum", [s.get("const", value[k])]) for k, s in known), len(known)
 
 
 def _is_free_text(schema: Schema) -> bool:
@@ -204,14 +208,15 @@ def as_day(value: Any) -> date | None:
     return None
 
 
-def _offered(node: Any, tool: Tool, followed: set[str]) -> Iterator[Any]:
+def _reached(node: Any, tool: Tool, followed: set[str]) -> Iterator[Schema]:
+    """Each schema within this one, with references followed."""
     if isinstance(node, dict):
         if isinstance(reference := node.get("$ref"), str) and reference not in followed:
             followed.add(reference)
             node = tool.resolve(node)
-        yield from leaves([node[keyword] for keyword in ("enum", "const", "default") if keyword in node])
+        yield node
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _offered(child, tool, followed)
+        yield from _reached(child, tool, followed)
 
 
 def _bare(text: str) -> str:

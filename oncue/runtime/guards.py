@@ -93,7 +93,7 @@ class Guards:
         explored = action.id in graph.trail.latest and graph.trail.latest[action.id].propensity < 1
         if explored or (graph.canary and writes):
             return False
-        again = self._toolbox.is_repeatable(action.tool) and (not writes or _cited(graph, action.sources))
+        again = self._toolbox.is_repeatable(action.tool) and (not writes or _cited(action.sources))
         ruled_out = graph.failed if again else graph.failed | graph.made.keys()
         return not self._is_among(action.tool, action.arguments, ruled_out)
 
@@ -177,13 +177,13 @@ class Guards:
         return self._is_among(new.tool, new.arguments, [*graph.refused, *under_way, *self._written(graph, new)])
 
     def _written(self, graph: Graph, new: Proposed) -> Iterable[CallKey]:
-        """A repeatable call counts until the user gives one of its arguments again or, if they gave none, speaks."""
+        """A repeatable call counts until the user gives one of its arguments again or, if none was said, speaks."""
         if not graph.made or self._toolbox.offers[new.tool].tool.read_only:
             return ()
         made = graph.made - Counter(graph.doubted.values()) if graph.doubted else graph.made
         if not self._toolbox.is_repeatable(new.tool):
             return made
-        cited = _cited(graph, new.sources)
+        cited = _cited(new.sources)
         since = takewhile(lambda f: not (from_user(f) and (not cited or f.message in cited)), reversed(graph.facts))
         return made.keys() & {call_key(one.tool, one.arguments) for one in since if isinstance(one, Call)}
 
@@ -197,10 +197,9 @@ class Guards:
         return any(set(values) - implied == given - implied for values in others)
 
 
-def _cited(graph: Graph, sources: dict[str, Source]) -> set[int]:
-    """The user's messages that gave these arguments."""
-    numbers = (source.message for source in sources.values() if source.message is not None)
-    return {number for number in numbers if number < len(graph.messages) and graph.messages[number].role == "user"}
+def _cited(sources: dict[str, Source]) -> set[int | None]:
+    """The messages that these arguments were traced to. None stands for a call of Oncue's, or its result."""
+    return {source.message for source in sources.values() if source.kind == "message"}
 
 
 def _expired(action: Action, at: datetime) -> bool:

@@ -149,8 +149,10 @@ class _Reader:
             raise InvalidInput(f"its body is {' or '.join(offered)}, and only JSON and forms can be sent")
         self.operation.media_type = usable[0]
         content, needed = offered[usable[0]], is_set(body.get("required"))
-        schema = self._schemas.convert(self._schemas.flatten(content.get("schema", {})))
+        schema = self._schemas.convert(given := self._schemas.flatten(content.get("schema", {})))
         fields = schema.get("properties", {})
+        if not fields and any(map(self._schemas.holds_files, given.get("properties", {}).values())):
+            raise InvalidInput("it takes a file")
         closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
         if not fields and not needed and closed:  # nothing could go in it
             return None

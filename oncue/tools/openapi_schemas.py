@@ -71,10 +71,8 @@ class Converter:
             unsent = {
                 name
                 for name, part in fields.items()
-                if is_set(part.get("readOnly")) or (self._holds_files(part) and name not in required)
+                if is_set(part.get("readOnly")) or (self.holds_files(part) and name not in required)
             }
-            if fields and unsent == fields.keys() and any(map(self._holds_files, fields.values())):
-                raise InvalidInput("it takes a file")
             new["properties"] = {n: self.convert(part) for n, part in new["properties"].items() if n not in unsent}
             new["required"] = [name for name in dict.fromkeys(required) if name not in unsent]
         for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -83,9 +81,10 @@ class Converter:
         nullable = is_set(schema.get("nullable")) or is_set(schema.get("x-nullable"))
         return {"anyOf": [new, {"type": "null"}]} if nullable else new
 
-    def _holds_files(self, schema: Schema) -> bool:
+    def holds_files(self, schema: Schema) -> bool:
         """One or a list of them, perhaps "or null"."""
-        options = [schema, *map(self.resolve, schema.get("anyOf", []))]
+        schema = self.resolve(schema)
+        options = [schema, *map(self.resolve, schema.get("anyOf", []) + schema.get("oneOf", []))]
         return any(_is_file(one) or _is_file(self.resolve(one.get("items"))) for one in options)
 
     def _reference(self, reference: str) -> str:

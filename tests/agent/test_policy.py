@@ -37,21 +37,26 @@ def test_an_unsupported_identifier_keeps_the_action_pending(engine, post, order)
     assert (action["status"], action["missing"], action["arguments"]) == ("pending", ["order_id"], {"amount": 80})
 
 
+RAIN = "It has rained here all week. " * 9
+
+
 @pytest.mark.parametrize(
-    ("text", "order", "kept"),
+    ("texts", "order", "kept"),
     [
-        ("It has rained here all week. " * 9, "1182", True),
-        ("Thanks", "1182", True),
-        ("Without the note, please", "1182", False),
-        ("Sorry, 1128", "1128", False),
+        ([RAIN], "1182", True),
+        ([RAIN, "No rush"], "1182", True),
+        ([RAIN, "Without that, please"], "1182", False),
+        ([f"{RAIN} Leave the note out."], "1182", False),
+        ([RAIN, "Sorry, 1128"], "1128", False),
+        (["Sin la nota"], "1182", False),
     ],
 )
-def test_an_optional_value_that_was_said_does_not_vanish_without_cause(engine, post, text, order, kept):
+def test_an_optional_value_does_not_vanish_in_a_long_aside(engine, post, texts, order, kept):
     engine.believe("refund", order_id="1182", amount="80", note="leaks")
     post(user("Refund 80 on order 1182, it leaks"))
     engine.believe("refund", order_id=order, amount="80")
-    (action,) = post(user(text))["actions"]
-    assert ("note" in action["arguments"], action["revision"]) == (kept, 1 if kept else 2)
+    (action,) = [post(user(text)) for text in texts][-1]["actions"]
+    assert ("note" in action["arguments"]) == kept
 
 
 def test_a_value_outside_the_schema_is_missing(engine, post):

@@ -16,6 +16,7 @@ def done(result):
         ([{"item": "pan", "count": 2}, {"item": "lamp", "count": 2}], "item: pan, count: 2; item: lamp, count: 2"),
         ({"out": {"status": "late"}, "back": {"status": "due"}}, "out: (status: late), back: (status: due)"),
         ({"ORD-1182": "sent", "openOrders": []}, "ORD-1182: sent, open orders: none"),
+        ([{"id": 1182, "coupon": None}] * 99, "id: 1182; " * 39 + "and more"),
         ({"answer": "東" * 500}, f"answer: {'東' * 392}…"),
     ],
 )

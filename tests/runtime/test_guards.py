@@ -121,6 +121,19 @@ def test_a_repeatable_call_is_made_again_only_once_the_user_has_asked_again(star
         assert len(crm.received) == times
 
 
+def test_a_repeatable_write_that_cites_its_own_call_is_not_offered_again(start):
+    class Echoing(Obedient):
+        async def decide(self, graph, tools, exploration=None):
+            decision = await super().decide(graph, tools)
+            decision.candidates["refund"].sources["order"] = Source(kind="message", message=None if graph.made else 0)
+            return decision
+
+    desk = start(policy=Echoing, rules={"refund": {"repeatable": True}})
+    desk.act("approve", desk.say(ask("refund", order="1")))
+    desk.say(user("Thanks!"))
+    assert desk.statuses() == ["done"]
+
+
 def test_a_repeatable_write_that_quotes_nothing_of_the_users_is_offered_again_and_not_run(start, crm):
     desk = start(rules={"verify": {"mode": "auto", "repeatable": True}})
     desk.say(ask("verify"))

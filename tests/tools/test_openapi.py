@@ -130,6 +130,7 @@ CLOSED = {"additionalProperties": False, "x-tags": []}
         ),
         (body(fields(a=TEXT, b={"anyOf": [{"type": "array", "items": FILE}, {"type": "null"}]})), {}, b"{}"),
         (body(fields(a=TEXT | {"contentMediaType": "text/markdown"})), {"a": "*"}, b'{"a":"*"}'),
+        (body(fields(a=TEXT, attachment=fields(content=FILE))), {"a": ""}, b'{"a":""}'),
         (body(fields(a=TEXT | {"enum": [1, 2]})), {"a": "1"}, b'{"a":"1"}'),
         (body(fields(a=TEXT | {"format": "time"})), {"a": "14:30"}, b'{"a":"14:30"}'),
         (body({"oneOf": [fields(a=TEXT), fields(b=TEXT)], "discriminator": {}}), {"body": {"a": ""}}, b'{"a":""}'),

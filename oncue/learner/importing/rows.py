@@ -1,7 +1,6 @@
 """What one row of a CSV of messages, or of CRM actions, says."""
 
 import json
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -62,7 +61,7 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
     def is_floated(place: int) -> bool:
         """Whether whole numbers were saved with .0. If all are short, they may be versions."""
         texts = [text for text in sheet.column(place) if text not in EMPTY]
-        fractions = any(re.fullmatch(r"\d+\.\d+", text) and as_id(text) == text for text in texts)
+        fractions = any("." in text and as_id(text) == text for text in texts)
         is_id = plain(sheet.headings[place]).endswith("id")
         return not fractions and any(as_id(text) != text and (is_id or len(text) > 4) for text in texts)
 

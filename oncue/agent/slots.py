@@ -187,9 +187,8 @@ class Slot:
 
     def _fit(self, value: dict[str, Any], parts: list[Schema]) -> tuple[bool, int]:
         """Whether these schemas allow an object's constants, and how many of its keys they declare."""
-        known = [
-            (k, self.tool.resolve(s)) for part in parts for k, s in part.get("properties", {}).items() if k in value
-        ]
+        declared = (pair for part in parts for pair in part.get("properties", {}).items())
+        known = [(key, self.tool.resolve(schema)) for key, schema in declared if key in value]
         return all(value[k] in s.get("enum", [s.get("const", value[k])]) for k, s in known), len(known)
 
 

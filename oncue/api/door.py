@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oncue.api.problems import problem, translate
+from oncue.api.protocol import ARRIVED
 from oncue.core.access import ADMIN, Caller
 from oncue.core.errors import Unavailable
 from oncue.core.settings import ServeSettings
@@ -61,7 +62,7 @@ class Door:
             return await self._app(scope, receive, send)
         started, request, path, headers = time.perf_counter(), Request(scope), scope["path"], dict(scope["headers"])
         size, chunked, came = int(headers.get(b"content-length", 0)), b"transfer-encoding" in headers, 0
-        awaited = chunked or size > 0
+        awaited = chunked or (size > 0 and ARRIVED not in scope)
         stream = scope["method"] == "GET" and path.endswith(("/events", "/mcp", "/mcp/"))
 
         async def timed(message: Message) -> None:
@@ -95,7 +96,7 @@ class Door:
             return await problem(request, 503, _OVERLOADED, _SOON)(scope, receive, timed)
         self._count(1, size, stream)
         try:
-            await (await self._admit(request, chunked or size > 1000))(scope, counted, timed)
+            await (await self._admit(request, chunked or size > 1000))(scope, counted if awaited else receive, timed)
         finally:
             self._count(-1, size + came, stream)
 

@@ -13,6 +13,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from oncue.api.mcp import mcp_server
+from oncue.api.protocol import Protocol
 from oncue.core.access import Caller
 from oncue.runtime.assembly import Runtime
 
@@ -35,6 +36,8 @@ class HttpServer(uvicorn.Server):
             "timeout_keep_alive": 75,
             "timeout_graceful_shutdown": patience,
             "server_header": False,
+            "http": Protocol,
+            "ws": "none",
         }
         super().__init__(uvicorn.Config(app, host, port, access_log=False, log_config=None, **options))
         self._runtime, self._started, self._stopping = runtime, started, stopping

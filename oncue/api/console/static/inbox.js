@@ -6,6 +6,7 @@ import { argumentList, holdBack, reportWhenSeen, verdicts } from "./verdicts.js"
 
 const PLACES = 50;
 const LOOK_MILLISECONDS = 3000;
+const timeOf = (card) => Date.parse(card.created_at);
 const keyOf = (card) => `${card.conversation}/${card.action}`;
 
 function build(card, changed, signal, acted) {
@@ -66,34 +67,50 @@ export async function inbox(view, signal, before) {
   const nothing = before ? empty("No older actions", h("a", { href: "#/inbox" }, "Show the latest")) : empty("Nothing is waiting", "Actions appear here as soon as they are ready.");
   const newer = button("", "", () => (ready.reset(), unknown.reset(), receive()));
   const settle = button("", "", () => unknown.whole.scrollIntoView());
-  let places = new Map(), turn = 0;
+  let places, due, looking;
   let found = await get(`v1/inbox${query(before)}`, signal);
 
   /** Newer cards push older ones off the server's page. Those that are on the screen are looked up by themselves. */
-  async function receive(latest = found) {
-    const [mine, listed] = [++turn, new Set((found = latest).ready.map(keyOf))];
-    const unlisted = [...ready.shown].filter(([key]) => found.older && !listed.has(key)).map(([, { card }]) => card.created_at);
-    const behind = unlisted.length ? await get(`v1/inbox${query(unlisted.sort().at(-1))}`, signal).catch(() => null) : { ready: [] };
-    if (behind && mine === turn) draw(behind.ready.filter((card) => ready.shown.has(keyOf(card))));
+  async function stillWaiting({ ready: cards, older }) {
+    const [kept, listed] = [[], new Set(cards.map(keyOf))];
+    let unsure = older ? [...ready.shown.values()].map(({ card }) => card).filter((card) => !listed.has(keyOf(card))) : [];
+    while (unsure.length) {
+      const newest = Math.max(...unsure.map(timeOf));
+      const page = await get(`v1/inbox${query(new Date(newest + 1).toISOString())}`, signal);
+      const asked = new Set(unsure.map(keyOf));
+      kept.push(...page.ready.filter((card) => asked.has(keyOf(card))));
+      unsure = page.older ? unsure.filter((card) => timeOf(card) < Math.min(newest, timeOf(page.ready[0]))) : [];
+    }
+    return kept;
   }
 
-  function draw(kept) {
-    const unplaced = ready.update([...kept, ...found.ready]) + unknown.update(found.unknown);
+  /** One at a time, and then once more if anything came meanwhile. */
+  async function receive(latest = found) {
+    [found, due] = [latest, true];
+    while (due && !looking) {
+      const page = found;
+      [due, looking] = [false, true];
+      await stillWaiting(page).then((kept) => draw(page, kept), () => {}).finally(() => (looking = false));
+    }
+  }
+
+  function draw(page, kept) {
+    const unplaced = ready.update([...kept, ...page.ready]) + unknown.update(page.unknown);
     fill(newer, `Show ${unplaced} more`).hidden = !unplaced;
-    fill(settle, `${found.unknown.length} to settle`).hidden = !found.unknown.length || ready.whole.hidden;
+    fill(settle, `${page.unknown.length} to settle`).hidden = !page.unknown.length || ready.whole.hidden;
     nothing.hidden = !(ready.whole.hidden && unknown.whole.hidden);
-    fill(older, found.older && h("a", { href: `#/inbox/${encodeURIComponent(found.older)}` }, "Older actions"));
+    fill(older, page.older && h("a", { href: `#/inbox/${encodeURIComponent(page.older)}` }, "Older actions"));
     holdMoved();
   }
 
   function holdMoved() {
     const now = new Map([...view.querySelectorAll("article")].map((node) => [node, `${node.offsetLeft} ${node.offsetTop}`]));
-    for (const [node, place] of now) if (turn && places.get(node) !== place) holdBack(node);
+    for (const [node, place] of now) if (places && places.get(node) !== place) holdBack(node);
     places = now;
   }
 
   fill(view, heading("Inbox", "The latest actions that wait for a person, in all conversations."), fill(news, newer, settle), ready.whole, older, unknown.whole, nothing);
-  draw([]);
+  draw(found, []);
   follow(`v1/inbox/events${query(before)}`, signal, receive);
   const timer = setInterval(() => document.hidden || (ready.tidy(), unknown.tidy(), holdMoved(), receive()), LOOK_MILLISECONDS);
   signal.addEventListener("abort", () => clearInterval(timer));

@@ -11,6 +11,10 @@ from oncue.core.settings import Endpoint
 from oncue.tools.secrets import Secrets
 
 
+class Declined(Unavailable):
+    """The endpoint is up, and will not take this request, as for its length or its content."""
+
+
 class ChatModel:
     def __init__(self, endpoint: Endpoint, retries: int = 0) -> None:
         self.name = endpoint.model
@@ -44,4 +48,5 @@ class ChatModel:
 
     def _failure(self, error: Exception) -> Unavailable:
         """Without the endpoint's own words, which may quote the key or the prompt."""
-        return Unavailable(f"The model {self.name} failed ({getattr(error, 'status_code', type(error).__name__)}).")
+        cause = getattr(error, "status_code", type(error).__name__)
+        return (Declined if cause in (400, 413, 422) else Unavailable)(f"The model {self.name} failed ({cause}).")

@@ -8,7 +8,7 @@ import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
 from oncue.cli.output import lines_of, output_file
-from oncue.core.errors import InvalidInput, NotFound
+from oncue.core.errors import InvalidInput, NotFound, Unavailable
 
 app = typer.Typer()
 
@@ -56,6 +56,8 @@ def annotate(
                     failed(f"{id}: {reason}")
             audit = survey(project, ids, source, file, lambda done: report("Auditing", done / len(ids), ""))
             figures |= audit.figures()
+            if failed.count and not figures["conversations"]:
+                raise Unavailable("The oracle labelled none of them, so nothing was written.")
             if sheet:
                 figures["sampled"] = review.export(project, ids, source, sheet, sample_size)
     if as_json:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
-from oncue.agent.chat import ChatModel
+from oncue.agent.chat import ChatModel, Declined
 from oncue.agent.lines import fact_line
 from oncue.core.errors import InvalidInput, Unavailable, explain
 from oncue.core.facts import Fact, by_step
@@ -47,6 +47,7 @@ class Judge:
         self.settings, self._model = settings, ChatModel(settings, _RETRIES)
         self._places = asyncio.Semaphore(settings.concurrency)
         self._next_start, self._failures = 0.0, 0
+        self.proven = False  # it has answered such questions before, so only an outage ends the work
 
     async def each(self, work: Callable[[Item], Awaitable[Found]], items: Iterable[Item]) -> list[Found]:
         """The results in order. Only as many questions are prepared as can be asked at once."""
@@ -74,11 +75,11 @@ class Judge:
             await asyncio.sleep(start - time.monotonic())
             try:
                 if (text := await self._model.json(messages, schema)) is None:
-                    raise Unavailable("The answer was cut at the model's token limit.")
+                    raise Declined("The answer was cut at the model's token limit.")
                 answer = kind.model_validate(stand_ins.restore(_JSON.validate_json(text)), context=context)
             except (Unavailable, ValidationError) as error:
                 reason = f"The answer is not valid: {explain(error)}" if isinstance(error, ValidationError) else error
-                self._failures += 1
+                self._failures += not (self.proven and isinstance(error, Declined | ValidationError))
                 if self._failures >= _MOST_FAILURES_IN_A_ROW:
                     raise Unavailable(f"The judge failed {self._failures} times in a row. {reason}") from None
                 raise BadAnswer(reason) from None

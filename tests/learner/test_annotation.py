@@ -112,6 +112,11 @@ def test_conversations_that_always_fail_do_not_end_the_command(project, stock, j
     judge.script = lambda _: "{"
     asked, failures = consult(project, list(map(str, range(25))), quietly)
     assert asked == 0 and "in a row" in failures["The rest"]
+    stock({"id": id, "messages": [user("Good")]} for id in ("first", "last"))
+    judge.script = lambda lines: {"windows": []} if lines[0]["events"][0]["text"] == "Good" else "{"
+    consult(project, ["first"], quietly)
+    asked, failures = consult(project, [*map(str, range(25)), "last"], quietly)
+    assert (asked, len(failures)) == (1, 25)
 
 
 def test_a_sample_asks_the_oracle_only_for_what_it_lacks(project, stock, judge):

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from itertools import count
-from random import Random
 from typing import Self
 
 from pydantic import BaseModel, ValidationInfo, model_validator
@@ -62,8 +61,10 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
         advance(next(finished))
 
     with project.database.claim("annotate"):
-        try:  # shuffled, so that those that always fail do not come in a row, and end every run
-            asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids))))
+        earlier = map(Labels.model_validate_json, project.annotations.by("oracle").values())
+        judge.proven = any(labels.model == judge.settings.model for labels in earlier)
+        try:
+            asyncio.run(judge.each(attempt, ids))
         except Unavailable as error:
             failures["The rest"] = str(error)
     return len(asked), failures

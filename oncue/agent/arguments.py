@@ -14,7 +14,9 @@ from oncue.core.facts import Call, Speech
 from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 
-_RETRACTING = re.compile(r"(?i)\b(all|whole|full|total|entire|every\w*|any\w*|whatever|without|remove|drop|skip)\b")
+_RETRACTING = re.compile(
+    r"(?i)\b(all|whole|full|total|entire|every\w*|any\w*|whatever|without|remove|drop|skip|leave|forget|don.?t)\b"
+)
 _BRIEF = 160  # characters. A longer message has one of those words by chance
 _LATELY = 100  # facts
 
@@ -62,8 +64,13 @@ def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
     for name, source in standing.sources.items():
         if source.kind != "message" or name in filled.arguments or name in filled.missing:
             continue
-        since = (fact for fact in graph.facts[-_LATELY:] if (fact.message or 0) > (source.message or 0))
-        named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, [*words(name), source.words or name]))})\b")
-        retracted = any(named.search(text) or (len(text) <= _BRIEF and _RETRACTING.search(text)) for text in news)
-        if not retracted and any(isinstance(fact, Speech) and len(fact.text) > _BRIEF for fact in since):
+        since = (fact for fact in graph.facts[-_LATELY:] if (fact.message or 0) >= (source.message or 0))
+        distracted = any(isinstance(fact, Speech) and len(fact.text) > _BRIEF for fact in since)
+        if distracted and not any(_takes_back(text, [*words(name)[-1:], source.words or name]) for text in news):
             filled.arguments[name], filled.sources[name] = standing.arguments[name], source
+
+
+def _takes_back(text: str, names: list[str]) -> bool:
+    named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, names))})\b")
+    sentences = re.split(r"[.!?]\s", text)
+    return any(_RETRACTING.search(one) and (len(text) <= _BRIEF or named.search(one)) for one in sentences)

@@ -51,8 +51,8 @@ _NO_DATE = re.compile(rf"(?<![\w/])(?:24/7(?![\w/])|{_FRACTION})", _FLAGS)
 _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
-# "Next week, Friday" is one phrase, and "I am away next week, Friday works" is not.
-_SHIFTED = re.compile(rf"\b(?!(?<=\w )\w+ \w+, (?!on))({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
+_SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
+_OWN_CLAUSE = re.compile(r" (?:works|suits|is|was|would|will|should)\b", _FLAGS)  # "away next week, Friday works"
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
@@ -62,7 +62,8 @@ def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str
     matches = list(_IN_TEXT.finditer(text))
     for number, match in enumerate(matches):
         shifted = _SHIFTED.search(text, max(0, match.start() - 24), match.start())
-        day = resolve(f"{match[0]} of {shifted[1]}", today, past=past) if shifted else None
+        apart = shifted and "," in shifted[0] and _OWN_CLAUSE.match(text, match.end())
+        day = resolve(f"{match[0]} of {shifted[1]}", today, past=past) if shifted and not apart else None
         for other in matches[max(0, number - 1) : number + 2]:
             day = day or _beside(match, other, today, past)
         if day := day or resolve(match[0], today, past=past):
@@ -85,8 +86,8 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
         return None
     offsets = [step * offset for offset in range(31)]
     if not link[1] and (int(bare[1]) - known.day) * step <= 0:  # "May 15th to the 10th", but "May 30th to the 2nd"
-        gap = (today - known).days if today else 0  # a day on the wrong side of today comes last
-        offsets = sorted(range(-30, 31), key=lambda offset: (offset > gap if past else offset < gap, abs(offset)))
+        gap = (today - known).days if today else 0  # a day on the wrong side of today seems further off
+        offsets = sorted(range(-30, 31), key=lambda offset: abs(offset) + 10 * (offset > gap if past else offset < gap))
     return next((day for day in (known + timedelta(offset) for offset in offsets) if day.day == int(bare[1])), None)
 
 

@@ -62,11 +62,12 @@ def briefing(instructions: str, actions: Sequence[Action], plain: str) -> str:
 
 
 def _summary(result: str) -> str:
-    text = " ".join(_spelt(parsed(result)).split()).rstrip(".")
+    text = " ".join(_spelt(value := parsed(result)).split()).rstrip(".")
     if len(text) <= _RESULT_CHARACTERS:
         return text
     start = opening(text, _RESULT_CHARACTERS)
-    return f"{start.rpartition('; ')[0]}; and more" if "; " in start else f"{start}…"
+    rows = start.rpartition("; ")[0] if isinstance(value, list) else ""
+    return f"{rows}; and more" if 2 * len(rows) > len(start) else f"{start}…"
 
 
 def _spelt(value: Any) -> str:

@@ -51,7 +51,7 @@ def test_an_impossible_day_is_none(phrase):
         ("May 30th to the 2nd", "05-30 06-02"),
         ("May 1st to the 20th", "05-01 05-20"),
         ("from the 28th to 2nd of May", "04-28 05-02"),
-        ("next week, Friday", "03-12"),
+        ("Can you move it to next week, Friday?", "03-12"),
         ("I'm away next week, Friday works", "03-05"),
         ("from March 15th to the 1st", "03-15 04-01"),
         ("I need 5/6 off, and 3/4 inches", "05-06 06-05"),
@@ -68,6 +68,11 @@ def test_an_impossible_day_is_none(phrase):
 )
 def test_a_day_is_read_with_the_words_around_it(text, days):
     assert [str(day) for _, day in mentions(text, WEDNESDAY, past=False)] == [f"2027-{day}" for day in days.split()]
+
+
+def test_a_stay_that_began_in_the_past_may_end_tomorrow():
+    days = [str(day) for _, day in mentions("Feb 25th to the 4th", WEDNESDAY, past=True)]
+    assert days == ["2027-02-25", "2027-03-04"]
 
 
 def test_two_digits_of_a_year_look_back_for_a_date_of_birth():

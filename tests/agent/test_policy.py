@@ -45,7 +45,8 @@ RAIN = "It has rained here all week. " * 9
     [
         ([RAIN], "1182", True),
         ([RAIN, "No rush"], "1182", True),
-        ([RAIN, "Without that, please"], "1182", False),
+        ([f"{RAIN} Please note that it leaks."], "1182", True),
+        ([RAIN, "No, don't include that"], "1182", False),
         ([f"{RAIN} Leave the note out."], "1182", False),
         ([RAIN, "Sorry, 1128"], "1128", False),
         (["Sin la nota"], "1182", False),

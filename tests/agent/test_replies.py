@@ -17,6 +17,7 @@ def done(result):
         ({"out": {"status": "late"}, "back": {"status": "due"}}, "out: (status: late), back: (status: due)"),
         ({"ORD-1182": "sent", "openOrders": []}, "ORD-1182: sent, open orders: none"),
         ([{"id": 1182, "coupon": None}] * 99, "id: 1182; " * 39 + "and more"),
+        ("Yes; " + "東" * 500, f"Yes; {'東' * 395}…"),
         ({"answer": "東" * 500}, f"answer: {'東' * 392}…"),
     ],
 )

@@ -1,6 +1,6 @@
 """Windows as an oracle or a person gives them: by turn, where a turn is a spoken message or a step of calls."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
@@ -44,8 +44,7 @@ class Labels(BaseModel):
     def catch_up(self, facts: Sequence[Fact], tools: Catalog) -> None:
         """Add the rule's windows for the calls that were made since, and that none of these foresaw."""
         if self.turns < len(ends := step_ends(facts)):
-            claimed, seen = {window.index for window in self.placed(facts)}, [-1, *ends][self.turns]
-            later = [w for w in find_windows(facts, tools) if w.index not in claimed and w.closes >= seen]
+            later = _unclaimed(facts, tools, self.placed(facts), [-1, *ends][self.turns])
             self.windows, self.turns = self.windows + _marks(facts, later), len(ends)
 
     def statuses(self) -> list[dict[str, Status]]:
@@ -90,11 +89,14 @@ def _marks(facts: Sequence[Fact], windows: Sequence[Window]) -> list[Mark]:
 
 def windows_to_learn(facts: Sequence[Fact], tools: Catalog, labels: Labels | None) -> list[Window]:
     """The rule covers real calls that the labels lack, unless a person saw the call and gave it no window."""
-    by_rule = find_windows(facts, tools)
     if labels is None:
-        return by_rule
+        return find_windows(facts, tools)
     given = [window for window in labels.placed(facts) if window.call.tool in tools]
     seen = step_ends(facts)[: labels.turns][-1] if labels.source == "person" else -1
+    return sorted(given + _unclaimed(facts, tools, given, seen), key=lambda window: window.closes)
+
+
+def _unclaimed(facts: Sequence[Fact], tools: Catalog, given: Iterable[Window], since: int) -> list[Window]:
+    """The rule's windows that close at that fact or later, for calls that have none among those given."""
     claimed = {window.index for window in given}
-    rest = [window for window in by_rule if window.index not in claimed and window.closes >= seen]
-    return sorted(given + rest, key=lambda window: window.closes)
+    return [window for window in find_windows(facts, tools) if window.index not in claimed and window.closes >= since]

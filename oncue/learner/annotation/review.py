@@ -71,17 +71,18 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
             )
             continue
         _, facts, labels = found
-        unchanged = all(labels.statuses()[turn - 1 : turn] == [given[turn]] for turn in given)
+        shown = labels.statuses()
+        unchanged = all(shown[turn - 1 : turn] == [given[turn]] for turn in given)
         if unchanged and not checked:
             continue
         earlier = project.annotations.get(id, "person")
-        if unchanged and earlier and Labels.model_validate_json(earlier).statuses() != labels.statuses():
+        if unchanged and earlier and Labels.model_validate_json(earlier).statuses() != shown:
             complain(f"{path}: {id!r} is left out: it is only checked here, and someone has corrected it since.")
             continue
         if sorted(given) != list(range(1, labels.turns + 1)):
             raise InvalidInput(f"{path}: {id!r} must have one row for each of its {labels.turns} turns.")
-        theirs = _before_calls([given[turn] for turn in sorted(given)], labels.statuses(), facts)
-        for ours, right in zip(labels.statuses(), theirs, strict=True):
+        theirs = _before_calls([given[turn] for turn in sorted(given)], shown, facts)
+        for ours, right in zip(shown, theirs, strict=True):
             turns[ours == right] += 1
             pairs.update((ours.get(tool), right.get(tool)) for tool in project.catalog)
         corrected[id] = Labels(source="person", turns=labels.turns, windows=list(_marks(theirs, facts, labels)))

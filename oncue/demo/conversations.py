@@ -73,6 +73,10 @@ class _Story:
             words = [self._pick(_PHRASES["second_thoughts"]), self._pick(_PHRASES["switches"][tool])]
             words.insert(1, f"{self._pick(_PHRASES['asides'])}." if self._chance(0.25) else "")
             action = self._ask(tool, " ".join(filter(None, words)), True)
+        elif "amount" in action.arguments and self._chance(0.12):
+            self._agent(replies.ask_to_confirm(action))
+            self._user(self._pick(_PHRASES["in_full"]))
+            del action.arguments["amount"]
         elif action.tool in WRITES and self._chance(0.12):
             self._agent(replies.ask_to_confirm(action))
             name, fresh = self._rng.choice(list(action.arguments)), invent(_PHRASES, self._today, self._rng)

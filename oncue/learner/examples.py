@@ -1,7 +1,7 @@
 """A conversation as one training sequence.
 
 The trunk is exactly the served prompt, so one pass scores every step, and its logged calls teach the arguments.
-Side branches add what the log lacks: arguments at earlier steps, corrections, call-offs and rejections.
+Side branches add what the log lacks: arguments at earlier steps, corrections, asides, call-offs and rejections.
 """
 
 from random import Random
@@ -16,7 +16,7 @@ from oncue.core.facts import Call, Rejection, Speech, from_user
 from oncue.core.messages import Arguments
 from oncue.core.values import leaves
 from oncue.learner.cases import Case
-from oncue.learner.pages import UNKNOWN, Pages, Probe, Value, teachable
+from oncue.learner.pages import UNKNOWN, Branch, Pages, Probe, Value, teachable
 from oncue.learner.second_thoughts import SecondThoughts
 
 
@@ -64,6 +64,9 @@ class Lesson(Pages):
                 self._correct(window, rng.choice(moments), thoughts, rng)
             if rng.random() < 0.25 * share:
                 self._interrupt(window, rng.choice(moments), thoughts, rng)
+            # An optional value is the one that a model loses in a long message.
+            if rng.random() < share * (0.05 if all(slot.required for slot in self.renderer.slots[tool]) else 0.3):
+                self._digress(window, rng.choice(moments), thoughts, rng)
 
     def add_references(self) -> None:
         """Write each window's call after every step in it, unless the trunk goes on with just that."""
@@ -97,6 +100,11 @@ class Lesson(Pages):
             timings[window.call.tool] = min(timings[window.call.tool], window.timing(end))
         return [UNKNOWN if tool in self.case.unjudged else timing for tool, timing in timings.items()]
 
+    def _waiting(self, end: int) -> dict[str, int]:
+        """The tools that are not in sight, and that neither an aside nor a call-off should raise."""
+        timings = zip(self.renderer.format.tools, self._timings(end), strict=True)
+        return {tool: timing for tool, timing in timings if timing == Timing.WAIT}
+
     def _upcoming(self, end: int) -> int:
         tools = list(self.renderer.format.tools)
         if len(self.case.unjudged) > len(tools) / 2:
@@ -120,30 +128,48 @@ class Lesson(Pages):
         arguments, unsure = self._known_so_far(window, branch.evidence)
         slots = [slot for slot in self.renderer.slots[tool] if slot.name in arguments and slot.name not in unsure]
         slot = rng.choice(slots) if slots else None
-        correction = slot and thoughts.correction(slot, arguments[slot.name], branch.evidence, rng)
-        if not slot or not correction:
+        if slot and not slot.required and rng.random() < 0.3:
+            branch.say("user", thoughts.retraction(slot, rng))
+            del arguments[slot.name]
+        elif slot and (correction := thoughts.correction(slot, arguments[slot.name], branch.evidence, rng)):
+            branch.say("user", correction.text)
+            arguments[slot.name] = correction.value
+        else:
             return
-        branch.say("user", correction.text)
-        branch.expect(tool, window.timing(end), withdraw=0)
-        if rng.random() < 0.2:
-            branch.say("assistant", thoughts.acknowledgement(rng))
-            branch.say("user", thoughts.harmless(rng))
-        branch.write(tool, arguments | {slot.name: correction.value}, unsure if end < window.opens else ())
+        branch.expect({tool: window.timing(end)}, withdraw=0)
+        _perhaps_go_on(branch, thoughts, rng)
+        branch.write(tool, arguments, unsure if end < window.opens else ())
+
+    def _digress(self, window: Window, end: int, thoughts: SecondThoughts, rng: Random) -> None:
+        tool, branch = window.call.tool, self.branch(end)
+        arguments, unsure = self._known_so_far(window, branch.evidence)
+        branch.say("user", thoughts.digression(rng))
+        branch.expect(self._waiting(end) | {tool: window.timing(end)}, withdraw=0)
+        _perhaps_go_on(branch, thoughts, rng)
+        branch.write(tool, arguments, unsure if end < window.opens else ())
 
     def _interrupt(self, window: Window, end: int, thoughts: SecondThoughts, rng: Random) -> None:
         tool, branch, draw = window.call.tool, self.branch(end), rng.random()
         if draw < 0.2:
             branch.say("user", thoughts.harmless(rng))
-            branch.expect(tool, window.timing(end), withdraw=0)
+            branch.expect(self._waiting(end) | {tool: window.timing(end)}, withdraw=0)
             return
+        quiet = self._waiting(end) | {tool: Timing.WAIT}
         if draw < 0.3:
             branch.add(Rejection(tool=tool))
         else:
             branch.say("user", thoughts.call_off(tool, rng))
-            branch.expect(tool, Timing.WAIT, withdraw=1)
+            branch.expect(quiet, withdraw=1)
         if draw < 0.6:
             branch.say("assistant", thoughts.acknowledgement(rng))
-            branch.expect(tool, Timing.WAIT)
+            branch.expect(quiet)
         if draw < 0.45:
             branch.say("user", rng.choice(["thanks", "Thank you.", "ok"]))
-            branch.expect(tool, Timing.WAIT)
+            branch.expect(quiet)
+
+
+def _perhaps_go_on(branch: Branch, thoughts: SecondThoughts, rng: Random) -> None:
+    """Arguments are checked again after later messages too."""
+    if rng.random() < 0.2:
+        branch.say("assistant", thoughts.acknowledgement(rng))
+        branch.say("user", thoughts.harmless(rng))

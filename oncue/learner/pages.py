@@ -1,6 +1,6 @@
 """A conversation as training sequences: a trunk that is exactly the served prompt, and branches off it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -79,9 +79,9 @@ class Branch:
     def say(self, role: Any, text: str) -> None:
         self.add(Speech(role=role, text=text, day=self._day))
 
-    def expect(self, tool: str, timing: int, withdraw: int = UNKNOWN) -> None:
-        timings = [timing if name == tool else UNKNOWN for name in self._renderer.format.tools]
-        self.example.probes.append(Probe(len(self.example.tokens) - 1, timings, withdraw))
+    def expect(self, timings: Mapping[str, int], withdraw: int = UNKNOWN) -> None:
+        in_order = [timings.get(tool, UNKNOWN) for tool in self._renderer.format.tools]
+        self.example.probes.append(Probe(len(self.example.tokens) - 1, in_order, withdraw))
 
     def write(self, tool: str, arguments: Arguments, unsure: Sequence[str] = ()) -> list[Value]:
         start = self.extend(self._renderer.fact(Call(tool=tool, arguments=arguments), self.evidence)[:-1])

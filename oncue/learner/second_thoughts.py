@@ -13,21 +13,17 @@ from oncue.agent.grounding import CLOCK
 from oncue.agent.prompt import words
 from oncue.agent.slots import Slot, as_day
 from oncue.core.values import leaves, parsed
+from oncue.learner.digressions import digression, phrases
 from oncue.learner.habits import Usage
 from oncue.learner.renaming import Renamer
 
-
-def _phrases(text: str) -> list[str]:
-    return [phrase.strip() for phrase in text.split("|")]
-
-
-_ASIDES = _phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
-_OPENERS = _ASIDES + _phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|
+_ASIDES = phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
+_OPENERS = _ASIDES + phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|
     Sorry, actually|Oh wait,|You know what,|On second thought,""")
-_ADMISSIONS = _phrases("""||||||my mistake,|that's wrong.|I made a typo.|I mistyped that.|correction:|scratch that,|
+_ADMISSIONS = phrases("""||||||my mistake,|that's wrong.|I made a typo.|I mistyped that.|correction:|scratch that,|
     I gave you the wrong {name}.|I misread it.|that was the old one.|I got that wrong,|let me correct that:|typo,|
     I changed my mind,|ignore that,|wrong {name},|I was looking at the wrong one.|forget {old},|that isn't right,""")
-_CORRECTIONS = _phrases("""{new}|{new}|I meant {new}|I mean {new}|it's {new}|it is actually {new}|it should be {new}|
+_CORRECTIONS = phrases("""{new}|{new}|I meant {new}|I mean {new}|it's {new}|it is actually {new}|it should be {new}|
     make that {new}|make it {new}|change it to {new}|use {new} instead|{new} instead|*{new}|{new}, not {old}|
     not {old}, {new}|not {old} but {new}|it's {new}, not {old}|I meant {new}, not {old}|{new} rather than {old}|
     I said {old} but it is {new}|change {old} to {new}|{old} is wrong, it's {new}|{new} instead of {old}|
@@ -35,7 +31,10 @@ _CORRECTIONS = _phrases("""{new}|{new}|I meant {new}|I mean {new}|it's {new}|it 
     the {name} should be {new}|please change the {name} to {new}|can you make the {name} {new}|{name}: {new}|
     the right one is {new}|{new} is the right one|{new} is the correct {name}|let's do {new}|I'd rather have {new}|
     it's under {new}|can we go with {new}|the {name} is {new}, not {old}|I need {new}|could you use {new}""")
-_CALL_OFFS = _phrases("""never mind|nevermind|forget it|forget about it|don't do that|do not do it|please don't|stop|
+_RETRACTIONS = phrases("""forget the {name}|no {name}|leave out the {name}|drop the {name}|remove the {name}|
+    do it without the {name}|any {name} is fine|the {name} doesn't matter|I don't care about the {name}|
+    take off the {name}|skip the {name}|same thing but no {name}|ignore the {name} I gave|don't set the {name}""")
+_CALL_OFFS = phrases("""never mind|nevermind|forget it|forget about it|don't do that|do not do it|please don't|stop|
     cancel that|scratch that|scrap that|I changed my mind|I've changed my mind|don't bother|no need|leave it|skip it|
     I don't need that any more|I don't want that after all|I no longer want it|don't go ahead|do not proceed|
     let's not do this|hold off on that|call it off|disregard that|ignore my request|I'd rather not|not now|
@@ -45,14 +44,14 @@ _CALL_OFFS = _phrases("""never mind|nevermind|forget it|forget about it|don't do
     don't {tool}|please do not {tool}|no need to {tool}|I don't want you to {tool}|cancel the {noun}|
     forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}""")
 _CANCELLING = re.compile(r"cancel|delete|remove|stop|scrap|call it off|abort|drop|want (the|that|it)|need that", re.I)
-_CLOSERS = _phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| please")
-_HARMLESS = _phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
+_CLOSERS = phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| please")
+_HARMLESS = phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
     I don't mind waiting|Did you get that?|how long will it take?|actually that's perfect|no changes|let me know|
     I hope that's all you need|Sorry, I'm a slow typist|please do|are you there?|No worries.|sounds good|
     I hate to bother you|thanks for bothering|I do need it|don't forget it|I never had this before|I won't leave|
     if it's no bother|please don't stop""")
-_ACKNOWLEDGEMENTS = _phrases("""Okay.|No problem.|Got it, thanks.|Sure.|Understood.|Alright, thanks for telling me.|
+_ACKNOWLEDGEMENTS = phrases("""Okay.|No problem.|Got it, thanks.|Sure.|Understood.|Alright, thanks for telling me.|
     Of course.|ok|That's fine.|Thanks for letting me know|Very well.""")
 
 
@@ -81,11 +80,16 @@ class SecondThoughts:
         fields = {"new": spelling, "old": mention.spelling, "name": " ".join(rng.choice([name, name, name[-1:]]))}
         return Correction(_typed(template, rng).format_map(fields), corrected)
 
+    def retraction(self, slot: Slot, rng: Random) -> str:
+        """The user takes back an optional value, and still wants the call."""
+        template = f"{rng.choice(_OPENERS)} {rng.choice(_RETRACTIONS)}{rng.choice(_CLOSERS)}"
+        return _typed(template, rng).format(name=" ".join(words(slot.name) or [slot.name]))
+
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
         # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
-        phrases = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
-        core = rng.choice([", ", ". "]).join(rng.sample(phrases, rng.choice([1, 1, 2, 2, 3])))
+        usable = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
+        core = rng.choice([", ", ". "]).join(rng.sample(usable, rng.choice([1, 1, 2, 2, 3])))
         template = f"{rng.choice(_OPENERS)} {core}{rng.choice(_CLOSERS)}"
         return _typed(template, rng).format(tool=" ".join(name), noun=name[-1])
 
@@ -93,6 +97,9 @@ class SecondThoughts:
         """It has the asides of a call-off too, or "sorry" alone would come to mean one."""
         aside, remark = rng.choice(_ASIDES), rng.choice(_HARMLESS)
         return _typed(rng.choice([remark, f"{aside} {remark}", aside.removesuffix(",")]), rng)
+
+    def digression(self, rng: Random) -> str:
+        return _typed(digression(rng), rng)
 
     def acknowledgement(self, rng: Random) -> str:
         return rng.choice(_ACKNOWLEDGEMENTS)

@@ -92,7 +92,7 @@ def windows_to_learn(facts: Sequence[Fact], tools: Catalog, labels: Labels | Non
     if labels is None:
         return find_windows(facts, tools)
     given = [window for window in labels.placed(facts) if window.call.tool in tools]
-    seen = step_ends(facts)[: labels.turns][-1] if labels.source == "person" else -1
+    seen = max(step_ends(facts)[: labels.turns], default=-1) if labels.source == "person" else -1
     return sorted(given + _unclaimed(facts, tools, given, seen), key=lambda window: window.closes)
 
 

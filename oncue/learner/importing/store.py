@@ -34,10 +34,11 @@ def store(
             batch, size = {}, 0
         stored = log.read(name)
         old = [event for event in stored if isinstance(event, Posted)]
-        if clash := _clash(old, new) or (replace and len(new) < len(old) and "a longer conversation"):
-            if not all(isinstance(event, Posted | Scored) for event in stored):
-                complain(f"{place}: {name!r} is the id of a served conversation; give this one another id")
-                continue
+        clash = _clash(old, new) or (replace and len(new) < len(old) and "a longer conversation")
+        if (clash or len(new) > len(old)) and not all(isinstance(event, Posted | Scored) for event in stored):
+            complain(f"{place}: {name!r} is a served conversation, which no import changes; give this one another id")
+            continue
+        if clash:
             if not replace:
                 complain(f"{place}: {clash} is already stored as {name!r}; give this one another id, or use --replace")
                 continue

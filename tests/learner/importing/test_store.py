@@ -72,6 +72,13 @@ def test_only_an_imported_conversation_can_be_replaced(load, project):
     assert [project.log.read(id)[-1].message.text for id in ("old", "live")] == ["z", "a"]
 
 
+def test_a_served_conversation_takes_an_outcome_but_no_more_messages(load, project):
+    project.log.append(Addition("live", 0, [Opened(by="k"), Posted(message=user("a"))]))
+    tally, (problem,) = load([{"id": "live", "messages": [user("a"), call("refund", order_id="1")]}])
+    assert tally == Tally() and "served conversation" in problem and len(project.log.read("live")) == 2
+    assert load([{"id": "live", "messages": [user("a")], "outcome": 1}]) == (Tally(extended=1), [])
+
+
 def test_an_outcome_is_kept_once(load, project):
     rows = [{"id": "a", "outcome": 0.0, "messages": [user("a")]}, {"outcome": "solved", "messages": [user("a")]}]
     assert [load(rows), load(rows)] == [(Tally(added=2), []), (Tally(unchanged=2), [])]

@@ -18,7 +18,7 @@ from oncue.agent.grounding import is_traceable
 from oncue.agent.prompt import Prompt, Renderer
 from oncue.agent.readout import Floats, Readout
 from oncue.agent.timing import Calibration, Chances, Open, margins, withdrawal
-from oncue.core.events import Decided
+from oncue.core.events import CALLED_OFF, Decided
 from oncue.core.facts import Fact, Result
 from oncue.core.graph import Graph
 from oncue.tools.catalog import Catalog
@@ -119,7 +119,7 @@ class Policy:
         chances = {tool: Chances(*row) for tool, row in rows if sum(row) >= _NEGLIGIBLE and tool in tools}
 
         statuses, explored, propensity = self._statuses(graph, chances, withdraw), dict[str, float](), 1.0
-        if exploration and withdraw < self.calibration.withdraw:
+        if exploration and withdraw < CALLED_OFF:
             close = [t for t in chances if statuses.get(t) != "ready" and self.calibration.is_close(t, chances[t])]
             explored, propensity = exploration.draw(graph, close)
             statuses |= dict.fromkeys(explored, "ready")
@@ -139,12 +139,12 @@ class Policy:
             propensity=propensity,
             explored=explored,
         )
-        return Decision(record, candidates, withdrawn=withdraw >= self.calibration.withdraw)
+        return Decision(record, candidates, withdrawn=withdraw >= CALLED_OFF)
 
     def _as_far_as_taught(self, second: Floats, scores: Floats, graph: Graph, withdraw: float) -> Floats:
         """The second opinion has learned nothing of call-offs and refusals, so after one the model speaks for it."""
         lately = graph.last_call_off is not None and graph.spoken - graph.last_call_off < RECENT
-        called_off, refused = lately or withdraw >= self.calibration.withdraw, {tool for tool, _ in graph.refused}
+        called_off, refused = lately or withdraw >= CALLED_OFF, {tool for tool, _ in graph.refused}
         untaught = [[called_off or tool in refused] for tool in self._renderer.format.tools]
         return np.where(untaught, margins(scores), second)
 
@@ -178,7 +178,7 @@ class Policy:
         return found
 
     def _status(self, graph: Graph, tool: str, chances: Chances, withdraw: float) -> Open | None:
-        standing, called_off = graph.open.get(tool), withdraw >= self.calibration.withdraw
+        standing, called_off = graph.open.get(tool), withdraw >= CALLED_OFF
         if tool in graph.called_off:
             return None
         # "Never mind that, do this instead" calls one tool off and leaves another due.

@@ -1,6 +1,7 @@
 """Reading the user's reaction from what they visibly say. A reaction is evidence for learning, and never consent."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -75,11 +76,19 @@ class Reader:
     """A small encoder that ships in the package. It needs neither torch nor a download."""
 
     def __init__(self, folder: Path = MODEL) -> None:
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.encode_special_tokens = True
+        self._folder = folder
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
+    @cached_property
+    def _session(self) -> InferenceSession:
         options = SessionOptions()
         options.intra_op_num_threads = 1
-        self._session = InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        return InferenceSession(self._folder / "model.onnx", options, ["CPUExecutionProvider"])
 
     def __call__(self, said: str, answer: str) -> Reaction:
         """One pair at a time: the model is quantised, and in a batch each answer would depend on the others."""

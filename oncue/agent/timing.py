@@ -10,6 +10,7 @@ from oncue.agent.readout import Floats
 from oncue.core.facts import HORIZON
 
 Open = Literal["pending", "ready"]
+_PENDING, _STILL_PENDING, _STILL_READY = 0.5, 0.15, 0.02  # chances that a call is in sight at all
 
 
 class Timing(IntEnum):
@@ -36,10 +37,6 @@ class Calibration(BaseModel):
     soon_weight: float = 0.25  # how much a call that may still be a few messages away counts towards `ready`
     ready: float = 0.3
     ready_by_tool: dict[str, float] = {}
-    pending: float = 0.5
-    withdraw: float = 0.5
-    forget_ready: float = 0.02
-    forget_pending: float = 0.15
     one_at_a_time: bool = False  # only the likeliest tool can be ready
     muted: list[str] = []  # tools that people have taken to rejecting
     untaught: list[str] = []  # tools that ran unasked, and that people seldom called: a prompted policy keeps them
@@ -68,9 +65,9 @@ class Calibration(BaseModel):
             return None
         if self.is_due(tool, chances):
             return "ready"
-        if current == "ready" and age <= HORIZON and sum(chances) >= self.forget_ready:
+        if current == "ready" and age <= HORIZON and sum(chances) >= _STILL_READY:
             return "ready"
-        if sum(chances) >= (self.forget_pending if current == "pending" else self.pending):
+        if sum(chances) >= (_STILL_PENDING if current == "pending" else _PENDING):
             return "pending"
         return None
 

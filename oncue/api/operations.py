@@ -28,7 +28,7 @@ def routes(runtime: Runtime) -> APIRouter:
 
     @router.get("/readyz", openapi_extra={"security": []})
     def readiness() -> dict[str, str | None]:
-        """Messages can be stored, and the promoted adapter, if there is one, is loaded."""
+        """Messages can be stored, and if an adapter has been promoted, a policy is loaded. It names the adapter."""
         project.log.check()
         serving.check(project)
         return {"status": "ready", "policy": serving.policy.version if serving.policy else None}

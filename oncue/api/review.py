@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request
@@ -12,18 +11,19 @@ from fastapi.sse import EventSourceResponse
 from pydantic import BaseModel, Field
 
 from oncue.agent.labels import Mark
-from oncue.agent.reactions import Kind, Reaction, Reader
+from oncue.agent.reactions import Kind, Reader
 from oncue.api.conversations import Body, Id
 from oncue.api.door import Keyring
 from oncue.core.access import Caller, Role
 from oncue.core.graph import fold
-from oncue.core.messages import Moment
+from oncue.core.messages import ID_PATTERN
 from oncue.core.trail import Suggestion
 from oncue.runtime import timeline
 from oncue.runtime.assembly import Runtime
-from oncue.runtime.ledger import INBOX, seen_by
+from oncue.runtime.ledger import INBOX
+from oncue.runtime.state import seen_by
 from oncue.storage.search import Page, Search, search
-from oncue.storage.suggestions import Waiting
+from oncue.storage.suggestions import Place, Waiting
 
 _CARDS = 50
 _POLL_SECONDS = 1  # for commits by other processes
@@ -38,7 +38,11 @@ class Card(Suggestion):
 class Inbox(BaseModel):
     ready: list[Card] = Field(description="The latest 50, oldest first.")
     unknown: list[Card]
-    older: datetime | None = Field(description="If there may be more: the `before` that gives them.")
+    older: str | None = Field(description="If there may be more: the `before` that gives them.")
+
+
+class Among(Body):
+    conversations: list[Annotated[str, Field(pattern=ID_PATTERN)]] = Field(max_length=_CARDS)
 
 
 class Windows(Body):
@@ -52,15 +56,7 @@ class Correction(Body):
 
 
 def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
-    router, project, ledger, reader = (
-        APIRouter(prefix="/v1"),
-        runtime.project,
-        runtime.conversations.ledger,
-        cache(Reader),
-    )
-
-    def read(said: str, answer: str) -> Reaction:
-        return reader()(said, answer)
+    router, project, ledger, read = APIRouter(prefix="/v1"), runtime.project, runtime.conversations.ledger, Reader()
 
     def cards(caller: Caller, found: list[Waiting]) -> list[Card]:
         for _, _, one in () if caller.sees_bound else found:
@@ -71,20 +67,24 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
         ]
 
     @router.get("/inbox")
-    def get_inbox(request: Request, before: Moment | None = None) -> Inbox:
+    def get_inbox(request: Request, before: Place | None = None) -> Inbox:
         """Actions that wait for a person, in all the conversations that the key may see."""
-        owner, before = request.user.confined_to, before and before.astimezone(UTC).replace(tzinfo=None)
-        unknown, ready = (
-            project.suggestions.waiting(s, owner, _CARDS, b) for s, b in (("unknown", None), ("ready", before))
-        )
+        owner = request.user.confined_to
+        ready = project.suggestions.waiting("ready", owner, _CARDS, before=before)
         return Inbox(
             ready=cards(request.user, ready),
-            unknown=cards(request.user, unknown),
-            older=ready[-1].created_at if len(ready) == _CARDS else None,
+            unknown=cards(request.user, project.suggestions.waiting("unknown", owner, _CARDS)),
+            older=ready[-1].place if len(ready) == _CARDS else None,
         )
 
+    @router.post("/inbox/lookup")
+    def look_up_cards(body: Among, request: Request) -> list[Card]:
+        """The ready actions of these conversations, however far back in the inbox they are. It changes nothing."""
+        owner = request.user.confined_to
+        return cards(request.user, project.suggestions.waiting("ready", owner, None, among=body.conversations))
+
     @router.get("/inbox/events", response_class=EventSourceResponse)
-    async def stream_inbox(request: Request, before: Moment | None = None) -> AsyncIterator[Inbox]:
+    async def stream_inbox(request: Request, before: Place | None = None) -> AsyncIterator[Inbox]:
         """The inbox, and then the whole of it again whenever it changes."""
         last = None
         while not ledger.closing and await keyring.identify(request.headers):

@@ -53,7 +53,7 @@ def learn(
 @app.command("eval")
 def evaluate(
     file: Annotated[Path, typer.Argument(help="Conversations that were not imported, as for `import`.")],
-    policies: Annotated[list[str] | None, typer.Option("--policy", "--adapter", help=_POLICIES)] = None,
+    policies: Annotated[list[str] | None, typer.Option("--policy", help=_POLICIES)] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Add never acting and every prompted form.")] = False,
     rate: Annotated[bool, typer.Option("--rate", help="Have the judge rate proactiveness from 1 to 5.")] = False,
     html: Annotated[Path | None, typer.Option(help="Also write a report with plots to this file.")] = None,

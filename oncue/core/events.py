@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from oncue.core.messages import Arguments, Message
 
 Cause = Literal["too_early", "wrong_tool", "wrong_arguments"]
+CALLED_OFF = 0.5
+"""From this `withdraw` on, the user is taken to have called the standing action off."""
 
 
 class Source(BaseModel):

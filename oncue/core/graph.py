@@ -111,7 +111,7 @@ class Graph:
                 self.called_off |= {action.tool} if event.reason == "withdrawn" else set()
             case "decided":
                 self.policy, self.canary, self.no_decision, self.undecided = event.policy, event.canary, None, []
-                if event.withdraw >= 0.5:
+                if event.withdraw >= events.CALLED_OFF:
                     self.last_call_off = self.spoken
                     for approved in self.runs.values():
                         approved.called_off = True

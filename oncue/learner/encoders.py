@@ -31,7 +31,9 @@ def load_encoder(name: str) -> Encoder:
             raise InvalidInput(f"learn.second_opinion.encoder must be a BERT model with GELU, and {name} is not.")
         tokenizer = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
         with LOADING:
-            model = transformers.AutoModel.from_pretrained(name, dtype="float32", use_safetensors=True)
+            model = transformers.AutoModel.from_pretrained(
+                name, dtype="float32", use_safetensors=True, use_kernels=False
+            )
     except (OSError, ValueError) as error:
         raise Unavailable(f"Cannot load learn.second_opinion.encoder, {name}: {error}") from error
     return Encoder.rounded({key: weight.numpy() for key, weight in model.state_dict().items()}, config, tokenizer)

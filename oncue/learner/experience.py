@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
 from typing import Any
 from zlib import crc32
 
 from oncue.agent.labels import Labels
-from oncue.agent.reactions import Reaction, Reader
+from oncue.agent.reactions import Reader
 from oncue.core.facts import Call, Fact, Rejection
 from oncue.core.graph import fold
 from oncue.core.trail import ACCEPTED, REFUSED
@@ -70,7 +69,7 @@ class Experience:
         people = {one.entry.id: (one.entry.customer, one.suggestions) for one in live}
         self._weights = weights(people, self._settings.live.per_customer)
         earned = [Earned(one.entry.id, s, one.outcome) for one in heard if self._trains(one) for s in one.suggestions]
-        self.advantages = advantages(earned, self._settings.faca.weight)
+        self.advantages = advantages(earned)
 
     @property
     def members(self) -> Members:
@@ -145,12 +144,8 @@ def _read(
 ) -> Iterator[tuple[Split, Logged]]:
     """The usable conversations, latest first, for as long as `kept` has room in their split."""
     windows = project.annotations.by("oracle") | project.annotations.by("person")
-    reactions, reader, live = project.annotations.by("reactions"), cache(Reader), 0
-
+    reactions, read, live = project.annotations.by("reactions"), Reader(), 0
     reporters: set[str | None] = set()
-
-    def read(said: str, answer: str) -> Reaction:
-        return reader()(said, answer)
 
     for entry in project.log.learnable():
         split, id = split_of(entry.id, entry.customer), entry.id

@@ -14,10 +14,9 @@ from oncue.core.errors import InvalidInput, Unavailable, explain
 from oncue.core.facts import Fact, by_step
 from oncue.core.settings import JudgeSettings
 from oncue.learner.stand_ins import StandIns
+from oncue.learner.workers import Found, Item, each
 
 Answer = TypeVar("Answer", bound=BaseModel)
-Item = TypeVar("Item")
-Found = TypeVar("Found")
 
 _JSON: TypeAdapter[JsonValue] = TypeAdapter(JsonValue)
 _RETRIES = 3  # the client waits for as long as a 429 asks
@@ -50,15 +49,8 @@ class Judge:
         self.proven = False  # it has answered such questions before, so only an outage ends the work
 
     async def each(self, work: Callable[[Item], Awaitable[Found]], items: Iterable[Item]) -> list[Found]:
-        """The results in order. Only as many questions are prepared as can be asked at once."""
-        queue, found = enumerate(items), {}
-
-        async def worker() -> None:
-            for number, item in queue:
-                found[number] = await work(item)
-
-        await asyncio.gather(*(worker() for _ in range(self.settings.concurrency)))
-        return [found[number] for number in range(len(found))]
+        """Only as many questions are prepared as can be asked at once."""
+        return await each(work, items, self.settings.concurrency)
 
     async def ask(self, instructions: str, lines: Iterable[Any], kind: type[Answer], context: Any = None) -> Answer:
         """`context` is for the answer's validators. Raises `Unavailable` once the model fails every time."""

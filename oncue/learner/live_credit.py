@@ -8,6 +8,7 @@ from oncue.core.trail import Suggestion
 from oncue.learner.faca import Credit, normalised
 from oncue.runtime.credit import Credited
 
+_REACTIONS = 0.5  # FACA's λ
 _WEAK = 0.3  # a customer's mood, or a card left alone, against a verdict on the card itself
 _MOST_IMPORTANCE = 5
 
@@ -18,7 +19,7 @@ class Earned(NamedTuple):
     outcome: float | None
 
 
-def advantages(found: Sequence[Earned], weight: float) -> dict[str, dict[int, float]]:
+def advantages(found: Sequence[Earned]) -> dict[str, dict[int, float]]:
     """By conversation and suggestion. What has no evidence about it is left out.
 
     Verdicts are compared among all that the same audience gave. Moods and outcomes are compared within a tool, since
@@ -48,10 +49,11 @@ def advantages(found: Sequence[Earned], weight: float) -> dict[str, dict[int, fl
         conversation, one, _ = found[number]
         outcome, reaction = outcomes.get(number, 0), reactions.get(number, 0)
         if is_strong(one):  # how the conversation ended tempers a verdict on the card, and cannot reverse it
-            credit = Credit(max(-abs(weight * reaction), min(_WEAK * outcome, abs(weight * reaction))), reaction)
+            most = abs(_REACTIONS * reaction)
+            credit = Credit(max(-most, min(_WEAK * outcome, most)), reaction)
         else:
             credit = Credit(outcome, _WEAK * reaction)
-        earned.setdefault(conversation, {})[one.number] = round(credit.advantage(weight), 4)
+        earned.setdefault(conversation, {})[one.number] = round(credit.advantage(_REACTIONS), 4)
     return earned
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, time
+from itertools import count
 
 from oncue.core.access import ADMIN
 from oncue.core.errors import Unavailable
@@ -13,6 +14,7 @@ from oncue.core.messages import Message
 from oncue.core.referee import Step, Use
 from oncue.core.settings import ServeSettings
 from oncue.learner.importing.transcript import tool_call
+from oncue.learner.workers import each
 from oncue.runtime.deciding import Decider
 from oncue.runtime.journal import Scratch
 from oncue.runtime.serving import PROMPTED, serving_alone
@@ -70,22 +72,17 @@ def turns(log: Log) -> Iterator[tuple[Turn, list[Use]]]:
 
 
 async def _replay_all(runtime: Conversations, logs: Sequence[Log], advance: Callable[[int], None]) -> list[Trace]:
-    queue = enumerate(logs)
-    traces: dict[int, Trace] = {}
+    async def follow(log: Log) -> Trace:
+        trace, name = [], next(names)
+        for turn, calls in turns(log):
+            state = await runtime.post(ADMIN, name, turn)
+            ready, pending = (
+                [Use(action.tool, action.arguments) for action in state.actions if action.status == status]
+                for status in ("ready", "pending")
+            )
+            trace.append(Step(calls, ready, pending, state.no_decision))
+        await runtime.ledger.drop(name)
+        return trace
 
-    async def work() -> None:
-        for number, log in queue:
-            trace = []
-            for turn, calls in turns(log):
-                state = await runtime.post(ADMIN, str(number), turn)
-                ready, pending = (
-                    [Use(action.tool, action.arguments) for action in state.actions if action.status == status]
-                    for status in ("ready", "pending")
-                )
-                trace.append(Step(calls, ready, pending, state.no_decision))
-            await runtime.ledger.drop(str(number))
-            traces[number] = trace
-            advance(len(traces))
-
-    await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
-    return [traces[number] for number in range(len(logs))]
+    names = map(str, count())
+    return await each(follow, logs, _AT_ONCE, advance)

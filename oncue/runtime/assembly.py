@@ -13,9 +13,9 @@ from oncue.runtime import canary
 from oncue.runtime.agent_mode import AgentMode
 from oncue.runtime.deciding import Decider
 from oncue.runtime.journal import Durable
-from oncue.runtime.ledger import no_such
 from oncue.runtime.loading import open_pool
 from oncue.runtime.serving import Serving
+from oncue.runtime.state import no_such
 from oncue.runtime.turns import Conversations
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.erasure import erase, expire

@@ -10,8 +10,8 @@ from oncue.core.access import Caller
 from oncue.core.errors import Unavailable
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
-from oncue.runtime.ledger import Ledger, memory_for, seen_by
-from oncue.runtime.state import as_seen_by, changed_actions, recent_actions
+from oncue.runtime.ledger import Ledger, memory_for
+from oncue.runtime.state import as_seen_by, changed_actions, recent_actions, seen_by
 
 _POLL_SECONDS = 1  # for commits by other processes
 _MOST_BYTES = 512 * 2**20

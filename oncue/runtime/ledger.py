@@ -13,9 +13,8 @@ from weakref import WeakValueDictionary
 
 from prometheus_client import Counter
 
-from oncue.core.access import Caller
 from oncue.core.actions import Action
-from oncue.core.errors import Conflict, NotFound, OncueError
+from oncue.core.errors import Conflict, OncueError
 from oncue.core.events import Event
 from oncue.core.graph import Graph, fold
 from oncue.runtime.journal import Journal
@@ -203,13 +202,3 @@ def memory_for(graph: Graph) -> int:
 
 def now() -> datetime:
     return datetime.now(UTC)
-
-
-def no_such(conversation: str) -> NotFound:
-    return NotFound(f"There is no conversation {conversation!r}.")
-
-
-def seen_by(caller: Caller, graph: Graph) -> Graph:
-    if not graph.length or not caller.sees(graph.owner):
-        raise no_such(graph.id)
-    return graph

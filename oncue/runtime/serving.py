@@ -45,6 +45,7 @@ class Serving:
         self.pool: Pool | None = None
         self.fault: str | None = None  # why the promoted adapter is not the one that answers
         self._share = 0.0
+        self._following = False  # until the registry names an adapter, one that was given stays
         self._held = {policy.version: policy} if policy else {}  # by version: those in use, and any about to be
         self._loading: set[str] = set()
         self._retry_at: dict[str, float] = {}
@@ -112,21 +113,24 @@ class Serving:
     async def refresh(self, project: Project) -> Policy | None:
         """Follow the registry, and return the promoted adapter if it is new. If it fails, the one before serves on."""
         async with self._changing:
-            if not (rollout := await asyncio.to_thread(project.adapters.rollout)):
+            found = await asyncio.to_thread(project.adapters.rollout)
+            if not (found or self._following):
                 return None
+            version, canary = (found.version, found.canary) if found else ("", None)  # a restore can undo them all
+            self._following = True
             before, self._share = self.policy, project.settings.canary.share
-            if self.canary and self.canary.version not in (rollout.canary, rollout.version):
+            if self.canary and self.canary.version not in (canary, version):
                 self.canary = None
-            self.policy = (await self._try(project, rollout.version) or before) if rollout.version else None
+            self.policy = (await self._try(project, version) or before) if version else None
             self.canary = None if self.canary is self.policy else self.canary
-            self.canary = await self._try(project, rollout.canary) if rollout.canary else None
-            if {rollout.version, rollout.canary} - {None, ""} <= self._held.keys():
+            self.canary = await self._try(project, canary) if canary else None
+            if {version, canary} - {None, ""} <= self._held.keys():
                 self.fault = None
             ADAPTER_FAULT.set(bool(self.fault))
             new = None if self.policy is before else self.policy
             del before
-            for version in [name for name, policy in self._held.items() if policy not in (self.policy, self.canary)]:
-                await self._held.pop(version).retire()
+            for unused in [name for name, policy in self._held.items() if policy not in (self.policy, self.canary)]:
+                await self._held.pop(unused).retire()
                 if not self.pool:
                     release_memory()
             return new

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from oncue.core.access import Caller
 from oncue.core.actions import Action
+from oncue.core.errors import NotFound
 from oncue.core.graph import Graph
 
 _RECENT = 50
@@ -65,3 +66,13 @@ def changed_actions(before: list[Action], graph: Graph) -> list[Action]:
 
 def _gist(action: Action) -> dict[str, Any]:
     return vars(action) | {"confidence": None}
+
+
+def no_such(conversation: str) -> NotFound:
+    return NotFound(f"There is no conversation {conversation!r}.")
+
+
+def seen_by(caller: Caller, graph: Graph) -> Graph:
+    if not graph.length or not caller.sees(graph.owner):
+        raise no_such(graph.id)
+    return graph

@@ -15,8 +15,8 @@ from oncue.runtime.deciding import Decider
 from oncue.runtime.dispatch import Dispatcher
 from oncue.runtime.idling import IdleTimers
 from oncue.runtime.journal import Journal
-from oncue.runtime.ledger import Draft, Edit, Ledger, now, seen_by
-from oncue.runtime.state import FullState, State, as_seen_by, recent_actions
+from oncue.runtime.ledger import Draft, Edit, Ledger, now
+from oncue.runtime.state import FullState, State, as_seen_by, recent_actions, seen_by
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.log import Receipt
 

@@ -30,8 +30,9 @@ def unpack(path: Path, folder: Path) -> None:
     try:
         with tarfile.open(path) as archive:
             archive.extractall(folder, [_plain(member) for member in archive if member.isfile()])
-        listed = folder / _CHECKSUMS
-        for name, checksum in (json.loads(listed.read_bytes()) if listed.exists() else {}).items():
+        if not (listed := folder / _CHECKSUMS).is_file():
+            raise tarfile.TarError(f"it has no {_CHECKSUMS}")
+        for name, checksum in json.loads(listed.read_bytes()).items():
             if not (folder / name).is_file() or _checksum(folder / name) != checksum:
                 raise tarfile.TarError(f"{name} is missing or damaged")
     except (tarfile.TarError, EOFError, ValueError) as error:

@@ -36,12 +36,12 @@ class Jobs:
 
     def queue(self, by: str) -> Job:
         """One that is waiting already serves for both."""
-        return self._first("queued", Job(asked_by=by))
+        return self._queued_or(Job(asked_by=by))
 
     def begin(self) -> Job:
         """Take the waiting one, or a new one."""
         self.fail_running("it was interrupted")
-        return self._first("queued", Job())
+        return self._queued_or(Job())
 
     def fail_running(self, reason: str) -> None:
         """The caller holds the lock, so any that is running has crashed."""
@@ -61,11 +61,11 @@ class Jobs:
         with self._database.reading() as connection:
             return [_read(row.id, row.body) for row in connection.execute(query.limit(limit))]
 
-    def _first(self, status: str, new: Job) -> Job:
+    def _queued_or(self, new: Job) -> Job:
         with self._database.writing() as connection:
-            if row := connection.execute(select(jobs).where(jobs.c.status == status).limit(1)).first():
+            if row := connection.execute(select(jobs).where(jobs.c.status == "queued").limit(1)).first():
                 return _read(row.id, row.body)
-            made = insert(jobs).values(status=status, body=new.model_dump_json()).returning(jobs.c.id)
+            made = insert(jobs).values(status="queued", body=new.model_dump_json()).returning(jobs.c.id)
             return new.model_copy(update={"id": connection.scalar(made)})
 
 

@@ -1,16 +1,19 @@
 """Questions about suggestions that span conversations. Each reads a bounded number of rows, however many are stored."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from sqlalchemy import select
+from pydantic import AfterValidator
+from sqlalchemy import desc, literal, select, tuple_
 
 from oncue.core.trail import ACCEPTED, REFUSED, Fate, Suggestion
 from oncue.storage.database import Database, stamp
 from oncue.storage.tables import conversations, suggestions
 
 _ROW = suggestions.c
+_ORDER = _ROW.created_at, _ROW.number, _ROW.conversation
 LATEST = 20_000
 
 
@@ -18,6 +21,21 @@ class Waiting(NamedTuple):
     conversation: str
     created_at: datetime
     suggestion: Suggestion
+
+    @property
+    def place(self) -> str:
+        return f"{self.created_at.isoformat()} {self.suggestion.number} {self.conversation}"
+
+
+def _parts(place: str) -> tuple[datetime, int, str]:
+    found = re.fullmatch(r"(\S+) ([0-9]{1,9}) ([^\0]+)", place)
+    if not found:
+        raise ValueError("it must be the `older` of an earlier page")
+    return datetime.fromisoformat(found[1]).replace(tzinfo=None), int(found[2]), found[3]
+
+
+Place = Annotated[str, AfterValidator(lambda place: _parts(place) and place)]
+"""Where a page ends. A time would not do, since one commit's rows share it."""
 
 
 class Outcome(NamedTuple):
@@ -42,16 +60,27 @@ class Suggestions:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def waiting(self, status: str, owner: str | None, limit: int, before: datetime | None = None) -> list[Waiting]:
+    def waiting(
+        self,
+        status: str,
+        owner: str | None,
+        limit: int | None,
+        *,
+        before: Place | None = None,
+        among: Sequence[str] | None = None,
+    ) -> list[Waiting]:
         query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(
             _ROW.status == status, _ROW.shadow.is_(False)
         )
         query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
-        query = query.where(_ROW.created_at <= before) if before else query  # one commit's rows share a time
+        query = query if among is None else query.where(_ROW.conversation.in_(among))
+        if before:
+            parts = _parts(before)
+            query = query.where(_ROW.created_at <= parts[0], tuple_(*_ORDER) < tuple_(*map(literal, parts)))
         if status == "ready":
             query = query.where(_ROW.expires_at.is_(None) | (_ROW.expires_at > stamp()))
         with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(_ROW.created_at.desc()).limit(limit)).all()
+            rows = connection.execute(query.order_by(*map(desc, _ORDER)).limit(limit)).all()
         return [Waiting(id, at, Suggestion.model_validate_json(body)) for id, at, body in rows]
 
     def latest(self, limit: int) -> list[Suggestion]:

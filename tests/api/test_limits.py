@@ -6,14 +6,16 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
 import pytest
+from sqlalchemy import update
 
 from oncue.api import door
 from oncue.cli import logs
 from oncue.runtime import feed, turns
-from oncue.storage import search
+from oncue.storage import search, tables
 from tests.crm import ask, eventually
 from tests.desk import PATH
 from tests.processes import KEY
@@ -99,10 +101,15 @@ def test_the_inbox_pages_and_leaves_out_what_has_expired(start):
             f"/v1/conversations/n{number}/messages",
             json={"messages": [ask("refund", order="1") if number < 55 else ask("verify")]},
         )
+    with desk.runtime.project.database.writing() as connection:  # as if one commit had held them all
+        connection.execute(update(tables.suggestions).values(created_at=datetime(2027, 1, 1)))
     first = desk.get("/v1/inbox").json()
     cards = first["ready"] + desk.get("/v1/inbox", params={"before": first["older"]}).json()["ready"]
-    assert desk.get("/v1/inbox", params={"before": cards[0]["created_at"]}).json()["ready"] == cards[50:]
-    assert {card["conversation"] for card in cards} == {f"n{number}" for number in range(55)}
+    assert sorted(card["conversation"] for card in cards) == sorted(f"n{number}" for number in range(55))
+    asked = {"conversations": [cards[-1]["conversation"], "n99", "nobody"]}
+    assert desk.post("/v1/inbox/lookup", json=asked).json() == cards[-1:]
+    assert desk.with_key("other", "chat").post("/v1/inbox/lookup", json=asked).json() == []
+    assert "earlier page" in desk.get("/v1/inbox", params={"before": "2027-01-01"}).json()["detail"]
 
 
 def test_images_and_context_count_towards_a_conversations_size(start, monkeypatch):

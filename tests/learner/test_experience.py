@@ -182,8 +182,7 @@ def test_credit_is_normalised_among_comparable_suggestions():
             earned("cross", Signal(-1, False), audience="user"),
             earned("cross about another tool", Signal(-1, False), audience="user", tool="other"),
             earned("unseen", None, 1, status="dismissed", fate="unseen"),
-        ],
-        0.5,
+        ]
     )
     verdict, pair = 0.5 * 0.866, 0.707
     expected = [verdict + 0.3 * pair, verdict - 0.3 * pair, -verdict, -verdict, 0.15 * pair, -0.15 * pair, 0]

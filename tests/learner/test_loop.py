@@ -318,9 +318,7 @@ def test_a_tool_that_only_ever_ran_unasked_is_not_lost_to_a_new_adapter(prompted
     project.settings.prompted, cases = None, Experience(project).cases("train")
     found = gate.on_logs(project, cases, ended.version, None, quietly)
     assert not found.passed and "stop calling call_manager" in found.reason
-    keen = publish_variant(
-        project, project.adapters.folder(ended.version), calibration=Calibration(shifts=(0, 0, 50), withdraw=2)
-    )
+    keen = publish_variant(project, project.adapters.folder(ended.version), calibration=Calibration(shifts=(0, 0, 50)))
     assert "dropped" not in gate.on_logs(project, cases, keen, None, quietly).figures
     project.settings.rules["call_manager"] = Rule()
     assert gate.on_logs(project, cases, ended.version, None, quietly).passed

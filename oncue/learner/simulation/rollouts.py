@@ -21,6 +21,7 @@ from oncue.learner.simulation.environment import Environment, User, Utterance, W
 from oncue.learner.simulation.llm_user import LlmUser
 from oncue.learner.simulation.shop import Shop
 from oncue.learner.simulation.tau2 import Tau2
+from oncue.learner.workers import each
 from oncue.runtime.agent_mode import AgentMode
 from oncue.runtime.assembly import agent_mode
 from oncue.runtime.deciding import Decider
@@ -72,19 +73,14 @@ class Simulator:
     ) -> None:
         """Fill the runs in, each with its own policy or all with the same."""
         judge = Judge(self._settings.judge, "The LLM user") if self._simulation.user == "judge" else None
-        queue, finished = zip(runs, servings, strict=True), []
 
-        async def work() -> None:
-            for run, serving in queue:
-                world = self.environment.world(run.task)
-                user = (
-                    LlmUser(judge, self.environment, world) if judge else self.environment.user(world, Random(run.seed))
-                )
-                await self._converse(run, world, user, self._agent(world, serving, self._settings))
-                finished.append(run)
-                advance(len(finished))
+        async def work(pair: tuple[Run, Serving]) -> None:
+            run, serving = pair
+            world = self.environment.world(run.task)
+            user = LlmUser(judge, self.environment, world) if judge else self.environment.user(world, Random(run.seed))
+            await self._converse(run, world, user, self._agent(world, serving, self._settings))
 
-        await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+        await each(work, zip(runs, servings, strict=True), _AT_ONCE, advance)
 
     def _agent(self, world: World, serving: Serving, settings: Settings) -> AgentMode:
         async def invoke(tool: str, arguments: Arguments, _: str) -> str:

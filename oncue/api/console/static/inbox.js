@@ -1,12 +1,11 @@
 // Actions that wait for a person, kept live. A card stays where it is, so that a click meets the one that was read.
 
-import { follow, get, session } from "./api.js";
+import { call, follow, get, session } from "./api.js";
 import { badge, button, empty, fill, h, heading, link, percent, when, words } from "./dom.js";
 import { argumentList, holdBack, reportWhenSeen, verdicts } from "./verdicts.js";
 
 const PLACES = 50;
 const LOOK_MILLISECONDS = 3000;
-const timeOf = (card) => Date.parse(card.created_at);
 const keyOf = (card) => `${card.conversation}/${card.action}`;
 
 function build(card, changed, signal, acted) {
@@ -61,27 +60,22 @@ function section(title, signal, acted) {
 }
 
 export async function inbox(view, signal, before) {
-  const query = (moment) => (moment ? `?${new URLSearchParams({ before: moment })}` : "");
+  const query = before ? `?${new URLSearchParams({ before })}` : "";
   const [ready, unknown] = ["Ready to run", "Outcomes to settle"].map((title) => section(title, signal, () => void receive()));
   const [older, news] = [h(".row.more"), h(".row.news")];
   const nothing = before ? empty("No older actions", h("a", { href: "#/inbox" }, "Show the latest")) : empty("Nothing is waiting", "Actions appear here as soon as they are ready.");
   const newer = button("", "", () => (ready.reset(), unknown.reset(), receive()));
   const settle = button("", "", () => unknown.whole.scrollIntoView());
   let places, due, looking;
-  let found = await get(`v1/inbox${query(before)}`, signal);
+  let found = await get(`v1/inbox${query}`, signal);
 
   /** Newer cards push older ones off the server's page. Those that are on the screen are looked up by themselves. */
   async function stillWaiting({ ready: cards, older }) {
-    const [kept, listed] = [[], new Set(cards.map(keyOf))];
-    let unsure = older ? [...ready.shown.values()].map(({ card }) => card).filter((card) => !listed.has(keyOf(card))) : [];
-    while (unsure.length) {
-      const newest = Math.max(...unsure.map(timeOf));
-      const page = await get(`v1/inbox${query(new Date(newest + 1).toISOString())}`, signal);
-      const asked = new Set(unsure.map(keyOf));
-      kept.push(...page.ready.filter((card) => asked.has(keyOf(card))));
-      unsure = page.older ? unsure.filter((card) => timeOf(card) < Math.min(newest, timeOf(page.ready[0]))) : [];
-    }
-    return kept;
+    const listed = new Set(cards.map(keyOf));
+    const unsure = new Map([...ready.shown].filter(([key]) => older && !listed.has(key)));
+    if (!unsure.size) return [];
+    const conversations = [...unsure.values()].map(({ card }) => card.conversation);
+    return (await call("POST", "v1/inbox/lookup", { conversations }, { signal })).filter((card) => unsure.has(keyOf(card)));
   }
 
   /** One at a time, and then once more if anything came meanwhile. */
@@ -111,7 +105,7 @@ export async function inbox(view, signal, before) {
 
   fill(view, heading("Inbox", "The latest actions that wait for a person, in all conversations."), fill(news, newer, settle), ready.whole, older, unknown.whole, nothing);
   draw(found, []);
-  follow(`v1/inbox/events${query(before)}`, signal, receive);
+  follow(`v1/inbox/events${query}`, signal, receive);
   const timer = setInterval(() => document.hidden || (ready.tidy(), unknown.tidy(), holdMoved(), receive()), LOOK_MILLISECONDS);
   signal.addEventListener("abort", () => clearInterval(timer));
 }

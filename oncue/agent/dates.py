@@ -52,7 +52,8 @@ _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
 _SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
-_OWN_CLAUSE = re.compile(r" (?:works|suits|is|was|would|will|should)\b", _FLAGS)  # "away next week, Friday works"
+_RULED_OUT = re.compile(r"n['\u2019]t\b|\b(?:not?|cant|cannot|away|busy|off|out|gone|holiday|vacation)\b", _FLAGS)
+_OWN_CLAUSE = re.compile(r" (?:works|suits|is|was|would|will|should)\b", _FLAGS)
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
@@ -61,9 +62,7 @@ def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str
     """Each phrase in the text with the day it names. A form that the model cannot write is given as ISO 8601."""
     matches = list(_IN_TEXT.finditer(text))
     for number, match in enumerate(matches):
-        shifted = _SHIFTED.search(text, max(0, match.start() - 24), match.start())
-        apart = shifted and "," in shifted[0] and _OWN_CLAUSE.match(text, match.end())
-        day = resolve(f"{match[0]} of {shifted[1]}", today, past=past) if shifted and not apart else None
+        day = resolve(f"{match[0]} of {shift}", today, past=past) if (shift := _shift_before(match)) else None
         for other in matches[max(0, number - 1) : number + 2]:
             day = day or _beside(match, other, today, past)
         if day := day or resolve(match[0], today, past=past):
@@ -71,6 +70,16 @@ def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str
     for phrase in _reworded(text, today.year + 10 if past and today else _LAST_YEAR):
         if day := resolve(phrase, today, past=past):
             yield day.isoformat(), day
+
+
+def _shift_before(match: re.Match[str]) -> str | None:
+    """That of "Next week, Friday works", and none in "I am away next week, Friday works"."""
+    text = match.string
+    if not (shifted := _SHIFTED.search(text, max(0, match.start() - 24), match.start())):
+        return None
+    clause = re.split(r"[.,;!?]|\b(?:but|so)\b", text[max(0, shifted.start() - 40) : shifted.start()])[-1]
+    apart = _RULED_OUT.search(clause) or (len(clause.split()) > 1 and _OWN_CLAUSE.match(text, match.end()))
+    return None if apart and "," in shifted[0] else shifted[1]
 
 
 def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past: bool) -> date | None:
@@ -86,8 +95,9 @@ def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past
         return None
     offsets = [step * offset for offset in range(31)]
     if not link[1] and (int(bare[1]) - known.day) * step <= 0:  # "May 15th to the 10th", but "May 30th to the 2nd"
-        gap = (today - known).days if today else 0  # a day on the wrong side of today seems further off
-        offsets = sorted(range(-30, 31), key=lambda offset: abs(offset) + 10 * (offset > gap if past else offset < gap))
+        gap = (today - known).days if today else 0
+        # What is to come cannot end before today. What lies behind may reach a little past it.
+        offsets = sorted(range(-30, 31), key=lambda by: abs(by) + (10 * (by > gap) if past else 99 * (by < gap)))
     return next((day for day in (known + timedelta(offset) for offset in offsets) if day.day == int(bare[1])), None)
 
 

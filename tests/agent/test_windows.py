@@ -1,4 +1,4 @@
-from oncue.agent.labels import Labels, Mark
+from oncue.agent.labels import Labels, Mark, windows_to_learn
 from oncue.agent.windows import find_windows
 from tests.shop import agent, call, graph_of, result, user
 
@@ -57,3 +57,9 @@ def test_labels_catch_up_only_with_calls_that_they_did_not_foresee(renderer):
     labels = Labels(source="person", turns=3, windows=[drawn])
     labels.catch_up(graph_of(user("Refund 1182"), *CHAT, agent("Right"), *calls).facts, renderer.format.tools)
     assert [(mark.tool, mark.until) for mark in labels.windows] == [("refund", 3), ("find_customer", 6)]
+
+
+def test_a_review_of_an_empty_conversation_leaves_later_calls_to_the_rule(catalog):
+    facts = graph_of(user("I'm Ada"), call("find_customer", name="Ada"), result()).facts
+    reviewed = Labels(source="person", turns=0, windows=[])
+    assert windows_to_learn(facts, catalog, reviewed) == find_windows(facts, catalog) != []

@@ -1,8 +1,10 @@
-"""Two savings on uvicorn's HTTP, for requests and answers that fit in one packet."""
+"""Two savings on uvicorn's HTTP, for requests and answers that fit in one packet, and one repair."""
 
 import asyncio
+import sys
 from typing import Any, cast
 
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 ARRIVED = "oncue.arrived"  # in a scope, once the whole body is in hand
@@ -11,6 +13,21 @@ ARRIVED = "oncue.arrived"  # in a scope, once the whole body is in hand
 class Protocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(asyncio.Transport, _Pairing(transport, self.loop)))
+
+    def data_received(self, data: bytes) -> None:
+        self._latest = data
+        super().data_received(data)
+
+    def _should_upgrade(self) -> bool:
+        return self._get_upgrade() is not None
+
+    def handle_websocket_upgrade(self) -> None:
+        """Read the request again without its offer of HTTP/2, as from Java's client: uvicorn would lose the body."""
+        (end_of_head,) = cast(HttpParserUpgrade, sys.exception()).args
+        headers = (b"%b: %b\r\n" % pair for pair in self.headers if pair[0] != b"upgrade")
+        head = b"%b %b HTTP/1.1\r\n%b\r\n" % (self.parser.get_method(), self.url, b"".join(headers))
+        self.parser = HttpRequestParser(self)
+        self.data_received(head + self._latest[end_of_head:])
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
@@ -29,7 +46,7 @@ class _Pairing:
 
     def write(self, data: bytes) -> None:
         if self._held:
-            self._transport.writelines((self._held, data))
+            self._transport.write(self._held + data)
             self._held = b""
         else:
             self._held = data

@@ -1,4 +1,5 @@
 import socket
+import time
 
 import pytest
 
@@ -30,3 +31,14 @@ def test_pipelined_answers_are_whole_and_in_order_before_the_connection_closes(w
     with wire.makefile("rb") as stream:
         _, first, second = stream.read().split(b"HTTP/1.1 ")
     assert first.startswith(b"200") and first.endswith(b"}") and second.startswith(b"401")
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_an_offer_of_http_2_is_passed_over_and_the_body_is_read(wire, apart):
+    head = POST + b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n\r\n"
+    for _ in range(2):
+        for part in [head, BODY] if apart else [head + BODY]:
+            wire.sendall(part)
+            time.sleep(0.05)
+        answer = wire.recv(9999)
+        assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(b"}")

@@ -1,11 +1,13 @@
 """When a trial ends, and where a rollback leads."""
 
+import asyncio
 import shutil
 
 import pytest
 
 from oncue.core.errors import Conflict, Unavailable
 from oncue.runtime import canary
+from oncue.storage import backup
 from oncue.storage.suggestions import Trial
 
 
@@ -73,6 +75,17 @@ def test_a_rollback_to_an_adapter_whose_base_model_is_gone_changes_nothing(proje
     for version in "ab":
         project.adapters.promote(version)
     assert client.post("/v1/adapters/rollback").is_error and project.adapters.active() == "b"
+
+
+def test_a_server_follows_a_restore_to_before_the_first_promotion(project, serving):
+    backup.back_up(project, project.home / "saved.tar")
+    publish(project, "v1")
+    project.adapters.promote("v1")
+    asyncio.run(serving.refresh(project))
+    assert serving.policy.version == "v1"
+    backup.restore(project, project.home / "saved.tar", replace=True)
+    asyncio.run(serving.refresh(project))
+    assert serving.policy is None
 
 
 def test_only_adapters_that_never_served_are_discarded(project):

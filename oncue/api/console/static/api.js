@@ -19,8 +19,13 @@ async function send(method, url, body, { headers, signal, key = sessionStorage.g
     signal,
     headers: { Authorization: `Bearer ${key ?? ""}`, "Content-Type": "application/json", ...headers },
     body: body && JSON.stringify(body),
-  }).catch((error) => Promise.reject(signal?.aborted ? error : new Error("The server cannot be reached.")));
-  if (response.ok) return document.body.classList.remove("offline"), response;
+  }).catch((error) => {
+    if (signal?.aborted) throw error;
+    document.body.classList.add("offline");
+    throw new Error("The server cannot be reached.");
+  });
+  document.body.classList.remove("offline");
+  if (response.ok) return response;
   if (response.status === 401 && session.me) signOut();
   const problem = await response.json().catch(() => ({}));
   const text = problem.detail ?? problem.error?.message ?? `The server answered ${response.status}.`;

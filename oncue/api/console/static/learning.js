@@ -70,7 +70,7 @@ export async function learning(view, signal) {
     const { runs, adapters, changes } = found;
     const run = runs.find(({ id }) => id === chosen) ?? runs[0];
     const rollBack = () => confirm("Roll back", found.canary ? "The canary ends, and its conversations go back to the incumbent." : "Every conversation moves to the adapter before this one, at once.", "Roll back", "v1/adapters/rollback", { after: changes[0].id });
-    const promote = ({ version }) => confirm("Promote", `${version} will serve every conversation, whatever the gate said.`, "Promote", `v1/adapters/${encodeURIComponent(version)}/promote`);
+    const promote = ({ version }) => confirm("Promote", `${version} will serve every conversation, whatever the gate said.${found.canary ? " The canary ends." : ""}`, "Promote", `v1/adapters/${encodeURIComponent(version)}/promote`);
     redraw(top, [found.serving, found.fault, found.canary, changes[0]], () => [
       heading("Learning", found.serving ? `Serving ${found.serving}.` : "No adapter serves yet.", can("admin") && [found.serving && button("", "Roll back", rollBack), button(session.me.demo ? "" : ".primary", "Start a run", () => call("POST", "v1/learning/runs").then(() => ((chosen = null), refresh())))]),
       found.fault && h("p.problem", {}, found.fault),

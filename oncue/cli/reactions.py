@@ -27,7 +27,7 @@ def reactions(
     config: Config = DEFAULT_CONFIG,
 ) -> None:
     """Read how users reacted to each of the agent's segments, and the FACA credit that this gives."""
-    from oncue.agent.reactions import NO_REACTION, Reaction, Reader, segments
+    from oncue.agent.reactions import Reaction, Reader, segments
     from oncue.cli.display import progress, show_figures
     from oncue.core.graph import fold
     from oncue.learner import faca
@@ -56,10 +56,8 @@ def reactions(
                 found.append(reader(segment.said, segment.answer))
                 report("Reading", len(found) / len(flat), "")
 
-    queue = iter(found)
-    rollouts = [
-        faca.Rollout(r.outcome, [next(queue) or NO_REACTION for _ in p]) for r, p in zip(rows, parts, strict=True)
-    ]
+    queue, unread = iter(found), Reaction("neutral", 0, 0.0)
+    rollouts = [faca.Rollout(r.outcome, [next(queue) or unread for _ in p]) for r, p in zip(rows, parts, strict=True)]
     groups = faca.grouped([row.group for row in rows])
     with output_file(output, _OWN) as lines:
         for number, listed in faca.listed(rollouts, groups, weight) if lines else ():

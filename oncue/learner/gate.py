@@ -128,7 +128,7 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None, *, refitted: 
             return Judgement(
                 False, f"only {timely:.0f} of its {suggested:.0f} suggestions met a held-out call", figures
             )
-        return Judgement(True, "no adapter serves yet", figures)
+        return Judgement(True, "it is the first adapter", figures)
     figures["incumbent"] = _scores(tools, old)
     if not logged:
         return Judgement(False, _NO_CALLS, figures)

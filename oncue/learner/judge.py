@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -27,6 +28,8 @@ _DATA = (
     "Answer with JSON of this schema: "
 )
 
+logger = logging.getLogger("oncue")
+
 
 class BadAnswer(Exception):
     """One question got no usable answer. The work goes on without it."""
@@ -46,6 +49,7 @@ class Judge:
         self.settings, self._model = settings, ChatModel(settings, _RETRIES)
         self._places = asyncio.Semaphore(settings.concurrency)
         self._next_start, self._failures = 0.0, 0
+        self.last_fault = ""
         self.proven = False  # it has answered such questions before, so only an outage ends the work
 
     async def each(self, work: Callable[[Item], Awaitable[Found]], items: Iterable[Item]) -> list[Found]:
@@ -74,6 +78,9 @@ class Judge:
                 self._failures += not (self.proven and isinstance(error, Declined | ValidationError))
                 if self._failures >= _MOST_FAILURES_IN_A_ROW:
                     raise Unavailable(f"The judge failed {self._failures} times in a row. {reason}") from None
+                if not self.last_fault:
+                    logger.warning("The judge gave no usable answer to a question, and the work goes on. %s", reason)
+                self.last_fault = str(reason)
                 raise BadAnswer(reason) from None
         self._failures = 0
         return answer

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from oncue.agent.lines import ending, opening
 from oncue.agent.reactions import NO_REACTION, Kind, Reaction, Segment, unless_unsure
+from oncue.core.errors import Unavailable
 from oncue.learner.judge import BadAnswer, Judge
 
 _CHARACTERS = 2000
@@ -37,4 +38,7 @@ async def ask_judge(judge: Judge, segments: Sequence[Segment]) -> list[Reaction 
             return unless_unsure(answer.kind, answer.confidence)
         return None
 
-    return await judge.each(read, segments)
+    found = await judge.each(read, segments)
+    if None in found and not any(one for one, segment in zip(found, segments, strict=True) if segment.answer.strip()):
+        raise Unavailable(f"The judge answered no question. {judge.last_fault}")
+    return found

@@ -11,6 +11,7 @@ from math import isfinite
 from typing import NoReturn
 
 from oncue.core.errors import Conflict, InvalidInput, Unavailable
+from oncue.storage.jobs import Job
 from oncue.storage.project import Project
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -33,7 +34,7 @@ def keep_learning(project: Project, seconds: float, options: list[str]) -> NoRet
             signal.signal(number, lambda *_: sys.exit())
     due = time.monotonic() if isfinite(seconds) else seconds
     while True:
-        if time.monotonic() >= due or _is_asked(project):
+        if time.monotonic() >= due or _asked(project):
             due = time.monotonic() + seconds
             failed = _run_once(project, options)
             time.sleep(min(seconds, _AFTER_FAILURE_SECONDS) * failed)
@@ -42,23 +43,28 @@ def keep_learning(project: Project, seconds: float, options: list[str]) -> NoRet
 
 def _run_once(project: Project, options: list[str]) -> bool:
     """Says whether it failed."""
+    asked = _asked(project)
     command = [sys.executable, "-m", "oncue", "learn", "--config", str(project.config), *options]
     with subprocess.Popen(command, start_new_session=True) as run:  # so that Ctrl-C reaches it once, from here
         try:
             code = run.wait()
         finally:
             run.terminate()  # and not a kill, so that it wakes a sleeping vLLM
-    if code < 0:
-        reason = f"it was ended by signal {-code}" + ", perhaps for want of memory" * (code == -signal.SIGKILL)
-        logger.error("The run failed: %s.", reason)
+    if code:
+        killed = f"it was ended by signal {-code}" + ", perhaps for want of memory" * (code == -signal.SIGKILL)
+        reason = killed if code < 0 else "it could not start; see the learner's log"
         with suppress(Conflict, Unavailable), project.database.claim("learn"):
             project.jobs.fail_running(reason)
+            for job in (job for job in _asked(project) if job in asked):
+                project.jobs.fail(job, reason)
+        if code < 0:
+            logger.error("The run failed: %s.", reason)
     return code != 0
 
 
-def _is_asked(project: Project) -> bool:
+def _asked(project: Project) -> list[Job]:
     try:
-        return bool(project.jobs.latest(1, status="queued"))
+        return project.jobs.latest(1, status="queued")
     except Unavailable as error:
         logger.error("%s", error)
-        return False
+        return []

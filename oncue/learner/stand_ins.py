@@ -5,11 +5,13 @@ from typing import Any
 
 from phonenumbers import Leniency, PhoneNumberMatcher
 
-_ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})|%(40)", re.IGNORECASE)  # of JSON in a result, or of a URL
+_ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})|%(40|2b(?=\d))", re.I)  # of JSON, or of a URL
+_ODD_SPACE = re.compile(r"(?<=[\d)])(?:[^\S\n\r]|%20)(?=[\d(])")
+_ODD_DASH = re.compile(r"(?<=[\d)])[\u2010-\u2015\u2212](?=\d)")
 _ESCAPED_SPACE = re.compile(r"(\\[nrt])")
 _EMAIL = re.compile(r"(?<!\w)\w[\w.+'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _GAP = r"[\s.\-\u2010-\u2015]{0,3}"
-_WIDE_GAP = r"[\s.,/_\-\u2010-\u2015]{0,3}"
+_WIDE_GAP = r"[\s.,/_+\-\u2010-\u2015]{0,3}"
 _CARDS = [
     re.compile(rf"(?<!\d){shape}(?!\d)")
     for shape in (
@@ -53,6 +55,7 @@ class StandIns:
         if not isinstance(value, str):
             return value
         text = _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), value)
+        text = _ODD_DASH.sub("-", _ODD_SPACE.sub(" ", text))
         return "".join(map(self._hide_in, _ESCAPED_SPACE.split(text)))
 
     def restore(self, value: Any) -> Any:

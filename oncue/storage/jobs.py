@@ -46,8 +46,11 @@ class Jobs:
     def fail_running(self, reason: str) -> None:
         """The caller holds the lock, so any that is running has crashed."""
         for job in self.latest(status="running"):
-            job.status, job.reason = "failed", reason
-            self.save(job)
+            self.fail(job, reason)
+
+    def fail(self, job: Job, reason: str) -> None:
+        job.status, job.reason = "failed", reason
+        self.save(job)
 
     def save(self, job: Job) -> None:
         with self._database.writing() as connection:

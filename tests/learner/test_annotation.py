@@ -119,6 +119,13 @@ def test_conversations_that_always_fail_do_not_end_the_command(project, stock, j
     assert (asked, len(failures)) == (1, 25)
 
 
+def test_a_first_run_gets_past_a_stretch_that_always_fails(project, stock, judge):
+    stock({"id": str(number), "messages": [user("Good" if number >= 30 else "Hi")]} for number in range(60))
+    judge.script = lambda lines: {"windows": []} if lines[0]["events"][0]["text"] == "Good" else 400
+    asked, failures = consult(project, list(map(str, range(60))), quietly)
+    assert (asked, len(failures)) == (30, 30)
+
+
 def test_a_sample_asks_the_oracle_only_for_what_it_lacks(project, stock, judge):
     stock({"id": id, "messages": MESSAGES} for id in "abcdef")
     judge.script = lambda _: {"windows": []}

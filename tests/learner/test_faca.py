@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oncue.agent.reactions import Reaction, Segment
+from oncue.core.errors import Unavailable
 from oncue.learner.faca import Rollout, credit, telemetry
 from oncue.learner.judge import Judge
 from oncue.learner.judged_reactions import ask_judge
@@ -57,6 +58,12 @@ def test_telemetry_on_a_worked_example():
         "outcome_branch": pytest.approx(2**0.5 / 4, abs=1e-3),
         "reaction_branch": pytest.approx(2**0.5 / 8, abs=1e-3),
     }
+
+
+def test_a_judge_that_answers_nothing_is_an_error_with_its_cause(judge):
+    judge.script = lambda _: 401
+    with pytest.raises(Unavailable, match="401"):
+        asyncio.run(ask_judge(Judge(judge.settings, ""), [Segment(range(1), "", text) for text in ("no", "")]))
 
 
 def test_the_judge_can_be_the_reader(judge):

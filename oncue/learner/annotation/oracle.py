@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from itertools import count
+from random import Random
 from typing import Self
 
 from pydantic import BaseModel, ValidationInfo, model_validator
@@ -63,8 +64,8 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
     with project.database.claim("annotate"):
         earlier = map(Labels.model_validate_json, project.annotations.by("oracle").values())
         judge.proven = any(labels.model == judge.settings.model for labels in earlier)
-        try:
-            asyncio.run(judge.each(attempt, ids))
+        try:  # shuffled, or a first run would end at a stretch of conversations that always fail
+            asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids))))
         except Unavailable as error:
             failures["The rest"] = str(error)
     return len(asked), failures

@@ -28,5 +28,6 @@ bench: install
 
 # On a machine with a GPU, where models load onto it by default.
 gpu: install
-	ONCUE_TEST_DEVICE=cuda $(BIN)/pytest tests/agent/test_engine.py tests/learner/test_job.py tests/learner/test_scale.py tests/demo
+	ONCUE_TEST_DEVICE=cuda $(BIN)/pytest tests/agent/test_engine.py tests/demo \
+		$(patsubst %,tests/learner/test_%.py,examples grpo job scale simulation)
 	$(BIN)/python benchmarks/gpu.py

@@ -44,17 +44,22 @@ async def step_times(engine, conversations):
     return statistics.median(sum(await asyncio.gather(*map(converse, range(conversations))), []))  # noqa: RUF017
 
 
+class Counted(WarmStart):
+    def figures(self, batch):
+        return {"tokens": sum(example.size for example in batch)}
+
+
 def training(model, folder, four_bit):
     settings, network = LearnSettings(rank=8, batch_tokens=4096), load_network(model, four_bit=four_bit)
     cases = [Case(fold("", Transcript.of(conversation(number)).events()).facts) for number in range(400)]
     curriculum = Curriculum(cases, Manifest.load(STARTER).format.tools, network, settings)
     student = Student(network, curriculum, settings)
     batches = Trainer(
-        student, WarmStart(student, curriculum), Stage(str(four_bit), 400, 9, 60, 1e-4), settings, folder, Team(model)
+        student, Counted(student, curriculum), Stage(str(four_bit), 400, 9, 60, 1e-4), settings, folder, Team(model)
     ).run()
     next(batches)
     started = time.perf_counter()
-    return len(list(islice(batches, 3))) * settings.batch_tokens / (time.perf_counter() - started)
+    return sum(figures["tokens"] for figures in islice(batches, 5)) / (time.perf_counter() - started)
 
 
 def main():

@@ -7,6 +7,7 @@ import oncue  # noqa: F401 - first, so that it switches telemetry off
 # isort: split
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from fastapi.testclient import TestClient
 from hypothesis import settings
 from tokenizers import ByteLevelBPETokenizer
@@ -39,6 +40,12 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """So that no worker is left to finish a long file alone."""
     items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fresh_accelerator():
+    """A process keeps the device that it first trained on, and beside a GPU some tests choose the CPU."""
+    AcceleratorState._reset_state(reset_partial_state=True)
 
 
 @pytest.fixture(scope="session")

@@ -150,7 +150,7 @@ class Trainer(Generic[Drawn, Item]):
         """The loss is divided by the steps of the whole team, so the update is that of one process with all of them."""
         total, parameters = 0.0, self.student.parameters()
         steps = max(1, sum(self.team.from_all(sum(len(item.page.probes) for item in batch))))
-        for group in _passes(batch, self.settings.batch_tokens):
+        for group in _passes(batch, 2 * self.settings.batch_tokens):  # a batch always runs somewhat over
             self._recompute(sum(item.page.size for item in group))
             loss = self.objective.loss(group) / steps
             loss.backward()

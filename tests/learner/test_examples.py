@@ -25,7 +25,7 @@ def test_served_and_trained_token_ids_are_equal_over_several_pages(post, engine,
 
 def test_a_branch_is_computed_as_if_it_were_the_only_continuation(curriculum, tiny_network, tiny_model):
     network: Network = tiny_network()
-    stock = type(network.model).from_pretrained(tiny_model).get_decoder()
+    stock = type(network.model).from_pretrained(tiny_model, use_kernels=False).get_decoder()
     examples = [example for number in range(20) for example in curriculum.teach(number, Random(number)).examples]
     checked = 0
     for example, states in zip(examples, hidden_states(network, examples), strict=True):
@@ -33,7 +33,7 @@ def test_a_branch_is_computed_as_if_it_were_the_only_continuation(curriculum, ti
             own = [index for index, owner in enumerate(example.branches) if owner == branch]
             path = example.tokens[: example.forks[own[0]]] + [example.tokens[index] for index in own]
             expected = stock(torch.tensor([path])).last_hidden_state[0, -len(own) :]
-            torch.testing.assert_close(states[own], expected, atol=1e-3, rtol=1e-3)
+            torch.testing.assert_close(states[own].cpu(), expected, atol=1e-3, rtol=1e-3)
             checked += branch != TRUNK
     assert checked > 5
 

@@ -85,7 +85,7 @@ def test_the_gradient_is_trls_on_the_same_batch(tiny_model, tiny_network, tmp_pa
     rewards = torch.rand(2, 4, generator=torch.Generator().manual_seed(0))
     lora = {"r": 8, "target_modules": ["q_proj", "v_proj", "down_proj"], "init_lora_weights": False}
     options = {"num_generations": 4, "per_device_train_batch_size": 8, "max_completion_length": 5, "beta": kl}
-    network = tiny_network()
+    (network := tiny_network()).model.cpu()
     network.tokenizer.pad_token = network.tokenizer.eos_token
     theirs = GRPOTrainer(
         str(tiny_model),

@@ -169,14 +169,14 @@ def test_ruler_trains_counts_its_failures_and_curves_reach_tensorboard(stocked, 
         scores = [
             {"id": line["candidate"], "score": 1 / (1 + len(line["actions"]))} for line in lines if "actions" in line
         ]
-        return {"scores": scores} if len(lines) % 3 else "no"
+        return {"scores": scores} if lines != judge.questions[0] else "no"
 
     judge.script, settings = script, stocked.settings.learn
     settings.epochs, settings.trackers = 1, ["tensorboard"]
     settings.grpo = GrpoSettings(epochs=0.05, group=4, rewards={"ruler": 1})
     folder = stocked.adapters.folder(job.learn(stocked, quietly).version)
     counts = Manifest.load(folder).provenance["grpo"]
-    assert counts["groups_with_signal"] and counts["dropped_groups"] == sum(not len(q) % 3 for q in judge.questions) > 0
+    assert counts["groups_with_signal"] and counts["dropped_groups"] == judge.questions.count(judge.questions[0])
     curves = EventAccumulator(str(next(stocked.state.glob("curves/*/oncue")))).Reload()
     assert sum(point.value for point in curves.Scalars("grpo/dropped_groups")) == counts["dropped_groups"]
     assert len(curves.Scalars("warm_start/loss")) > 10

@@ -29,5 +29,5 @@ bench: install
 # On a machine with a GPU, where models load onto it by default.
 gpu: install
 	ONCUE_TEST_DEVICE=cuda $(BIN)/pytest tests/agent/test_engine.py tests/demo \
-		$(patsubst %,tests/learner/test_%.py,examples grpo job scale simulation)
+		tests/learner/lessons $(patsubst %,tests/learner/test_%.py,grpo job scale simulation)
 	$(BIN)/python benchmarks/gpu.py

@@ -13,7 +13,7 @@ from decision import over_http, trained_project
 from servers import server
 
 from oncue.learner.importing.files import read_rows
-from oncue.learner.replay import Log
+from oncue.learner.scoring.replay import Log
 
 
 def replay(port: int, logs: Sequence[Log], at_once: int) -> tuple[int, float]:

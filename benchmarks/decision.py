@@ -31,7 +31,7 @@ from oncue.core.events import Posted
 from oncue.core.graph import fold
 from oncue.core.referee import Step, Use, same_tool, score, total
 from oncue.learner.importing.files import read_rows
-from oncue.learner.replay import turns
+from oncue.learner.scoring.replay import turns
 from oncue.storage.project import Project
 
 

@@ -27,9 +27,9 @@ from trl import SFTConfig, SFTTrainer
 
 from oncue.agent.reactions import NO_REACTION
 from oncue.learner import training
-from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.progress import Progress
 from oncue.learner.simulation import rollouts

@@ -24,8 +24,8 @@ from oncue.core.settings import LearnSettings, ModelSettings
 from oncue.demo.conversations import conversation
 from oncue.demo.project import STARTER
 from oncue.learner.cases import Case
-from oncue.learner.curriculum import Curriculum
 from oncue.learner.importing.transcript import Transcript
+from oncue.learner.lessons.curriculum import Curriculum
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer

@@ -25,15 +25,15 @@ from trl import GRPOConfig, GRPOTrainer
 from oncue.agent.embedded.network import load_network
 from oncue.core.graph import fold
 from oncue.core.settings import LearnSettings, ModelSettings
-from oncue.learner.blend import Blend
 from oncue.learner.cases import Case
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.examples import Lesson
 from oncue.learner.importing.files import read_rows
+from oncue.learner.lessons.curriculum import Curriculum
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
-from oncue.learner.turn_grpo import TurnGrpo
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.objective import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.tools.catalog import read_tools
 

@@ -15,16 +15,16 @@ from tempfile import TemporaryDirectory
 
 from oncue.cli.display import progress
 from oncue.core.settings import GrpoSettings
-from oncue.learner.blend import Blend
-from oncue.learner.evaluation import evaluate
-from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
+from oncue.learner.scoring.evaluation import evaluate
 from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
 from oncue.learner.training import Course, Yardstick, enrol, finish
-from oncue.learner.turn_grpo import TurnGrpo
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.objective import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.storage.project import Project
 

@@ -115,7 +115,7 @@ async def load(port, conversations, seconds):
 
 def bodies_of(path):
     from oncue.learner.importing.files import read_rows
-    from oncue.learner.replay import turns
+    from oncue.learner.scoring.replay import turns
 
     logs = (row.transcript.events() for row in read_rows(path, sys.exit))
     return [

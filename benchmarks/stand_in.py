@@ -9,7 +9,7 @@ from random import Random
 
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.facts import HORIZON, call_key
-from oncue.learner.replay import turns
+from oncue.learner.scoring.replay import turns
 
 
 def operate(client, transcript, disliked=None, wrong=0.0):

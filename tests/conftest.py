@@ -19,9 +19,9 @@ from oncue.agent.timing import Calibration
 from oncue.api.app import create_app
 from oncue.core.settings import LearnSettings, ModelSettings
 from oncue.learner.cases import Case
-from oncue.learner.curriculum import Curriculum
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
+from oncue.learner.lessons.curriculum import Curriculum
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.serving import Serving
 from oncue.storage.project import Project

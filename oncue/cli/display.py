@@ -45,7 +45,7 @@ def progress() -> Iterator[Callable[[str, float, str], None]]:
 
 
 def show_evaluation(results: Sequence[dict[str, Any]]) -> None:
-    from oncue.learner.metrics import TITLES, in_words
+    from oncue.learner.scoring.metrics import TITLES, in_words
 
     _show_tools(results[0])
     for key, heading, shown in [

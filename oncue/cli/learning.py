@@ -65,10 +65,10 @@ def evaluate(
 ) -> None:
     """Replay conversations, and score the suggestions against the calls that were really made."""
     from oncue.cli.display import progress, show_evaluation
-    from oncue.learner import evaluation
     from oncue.learner.importing.exports import Join
     from oncue.learner.importing.files import read_rows
-    from oncue.learner.replay import NEVER
+    from oncue.learner.scoring import evaluation
+    from oncue.learner.scoring.replay import NEVER
     from oncue.runtime.serving import PROMPTED
     from oncue.storage.project import Project
 
@@ -90,7 +90,7 @@ def evaluate(
     else:
         show_evaluation(results)
     if html:
-        from oncue.learner.report import render
+        from oncue.learner.scoring.report import render
 
         with output_file(html, _is_report) as page:
             print(render(results, file.name), file=page)

@@ -44,8 +44,8 @@ def reactions(
     if judge:
         import asyncio
 
-        from oncue.learner.judge import Judge
-        from oncue.learner.judged_reactions import ask_judge
+        from oncue.learner.judging.judge import Judge
+        from oncue.learner.judging.judged_reactions import ask_judge
         from oncue.storage.project import Project
 
         found = asyncio.run(ask_judge(Judge(Project(config).settings.judge, "--judge"), flat))

@@ -11,7 +11,7 @@ from oncue.agent import replies
 from oncue.core.actions import Action
 from oncue.core.events import Source
 from oncue.demo.values import invent
-from oncue.learner.slips import mistyped
+from oncue.learner.lessons.slips import mistyped
 from oncue.tools.documents import read_document
 
 _PHRASES = read_document(Path(__file__).with_name("phrases.yaml"))

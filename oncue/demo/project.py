@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 
 from oncue.demo.conversations import READS, WRITES, conversation
-from oncue.learner.experience import Experience
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.storage.project import Project
 

@@ -13,7 +13,7 @@ from oncue.core.errors import Conflict
 from oncue.core.trail import ACCEPTED, REFUSED
 from oncue.demo.conversations import conversation
 from oncue.learner.importing.transcript import Transcript
-from oncue.learner.replay import turns
+from oncue.learner.scoring.replay import turns
 from oncue.runtime.assembly import Runtime
 from oncue.runtime.deciding import Decider
 from oncue.runtime.journal import Durable

@@ -16,9 +16,9 @@ from oncue.agent.timing import Calibration, Timing, margins
 from oncue.core.facts import HORIZON
 from oncue.core.referee import Score, Use, same_tool, score, total
 from oncue.learner.cases import Case, references
-from oncue.learner.examples import Lesson
-from oncue.learner.pages import UNKNOWN, Example
-from oncue.learner.phrase_training import opinions
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.lessons.pages import UNKNOWN, Example
+from oncue.learner.second_opinion.phrase_training import opinions
 from oncue.learner.student import hidden_states, label_logits
 
 _FEWEST_CALLS = 50  # below this, a fitted threshold is mostly noise

@@ -6,8 +6,8 @@ from random import Random
 from typing import Any
 
 from oncue.core.settings import LearnSettings
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.examples import Lesson
+from oncue.learner.lessons.curriculum import Curriculum
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.trainer import Report

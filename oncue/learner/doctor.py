@@ -91,7 +91,7 @@ def _model(project: Project) -> tuple[str, Tokenizer]:
 
 
 def _encoder(name: str) -> Finding:
-    from oncue.learner.encoders import load_encoder
+    from oncue.learner.second_opinion.encoders import load_encoder
 
     try:
         load_encoder(name)

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import Damaged, NotFound, Unavailable
 from oncue.core.referee import Score, same_arguments, same_tool, score
-from oncue.learner.bootstrap import resamples
 from oncue.learner.cases import Case
-from oncue.learner.replay import Trace, as_log, replay
+from oncue.learner.live.unasked import dropped
+from oncue.learner.scoring.bootstrap import resamples
+from oncue.learner.scoring.replay import Trace, as_log, replay
 from oncue.learner.simulation import rollouts
 from oncue.learner.trainer import Report
-from oncue.learner.unasked import dropped
 from oncue.storage.project import Project
 
 Counts = NDArray[np.float64]

@@ -12,7 +12,7 @@ from pathlib import Path
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, Damaged, OncueError, Unavailable
 from oncue.learner import gate
-from oncue.learner.experience import Experience
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.progress import Progress
 from oncue.learner.team import Team

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from oncue.agent.manifest import Manifest
 from oncue.core.errors import NotFound, Unavailable
 from oncue.core.settings import LearnSettings, SimulationSettings
-from oncue.learner.experience import Experience, Members
-from oncue.learner.unasked import untaught
+from oncue.learner.live.experience import Experience, Members
+from oncue.learner.live.unasked import untaught
 from oncue.storage.project import Project
 from oncue.tools.catalog import catalog_hash
 

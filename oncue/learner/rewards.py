@@ -34,7 +34,7 @@ class Reference(NamedTuple):
 class Turn:
     history: Sequence[Fact]
     references: Sequence[Reference]
-    stakes: Mapping[str, float]  # by tool: see `oncue.learner.stakes`
+    stakes: Mapping[str, float]  # by tool: see `oncue.learner.turn_grpo.stakes`
 
 
 Decision = Sequence[Proposal]

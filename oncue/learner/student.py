@@ -16,9 +16,9 @@ from oncue.agent.embedded.network import Network
 from oncue.agent.embedded.weights import load_weights
 from oncue.agent.readout import Readout
 from oncue.core.settings import LearnSettings
-from oncue.learner.curriculum import Curriculum
 from oncue.learner.head import Head
-from oncue.learner.pages import Example
+from oncue.learner.lessons.curriculum import Curriculum
+from oncue.learner.lessons.pages import Example
 
 _PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 

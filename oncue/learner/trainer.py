@@ -16,7 +16,7 @@ from torch import Tensor
 
 from oncue.core.errors import Unavailable
 from oncue.core.settings import LearnSettings
-from oncue.learner.pages import Example
+from oncue.learner.lessons.pages import Example
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 

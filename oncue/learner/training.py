@@ -18,7 +18,6 @@ from oncue.agent.timing import Calibration
 from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call, Speech
 from oncue.core.settings import GrpoSettings
-from oncue.learner.blend import Blend
 from oncue.learner.calibration import (
     Observed,
     calibrate,
@@ -31,14 +30,14 @@ from oncue.learner.calibration import (
 )
 from oncue.learner.cases import Case
 from oncue.learner.cold_start import cold_start
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.encoders import fetch_encoder
-from oncue.learner.examples import Lesson
-from oncue.learner.judge import Judge
-from oncue.learner.phrase_training import train_phrases
+from oncue.learner.judging.judge import Judge
+from oncue.learner.judging.ruler import RUBRICS, Ruler
+from oncue.learner.lessons.curriculum import Curriculum
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.plan import Plan
 from oncue.learner.progress import Progress, follow
-from oncue.learner.ruler import RUBRICS, Ruler
+from oncue.learner.second_opinion.encoders import fetch_encoder
+from oncue.learner.second_opinion.phrase_training import train_phrases
 from oncue.learner.simulation.engines import student_engine
 from oncue.learner.simulation.rollouts import Simulator
 from oncue.learner.simulation.segment_grpo import SegmentGrpo, private_labels, reader_labels
@@ -46,7 +45,8 @@ from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.trackers import tracked
 from oncue.learner.trainer import Objective, Report, Stage, Trainer
-from oncue.learner.turn_grpo import TurnGrpo
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.objective import TurnGrpo
 from oncue.learner.warm_start import WarmStart
 from oncue.storage.judgements import Judgements
 from oncue.storage.project import Project

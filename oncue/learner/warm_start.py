@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from oncue.agent.timing import Timing
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.pages import UNKNOWN, Example
+from oncue.learner.lessons.curriculum import Curriculum
+from oncue.learner.lessons.pages import UNKNOWN, Example
 from oncue.learner.student import Output, Student
 
 _FORESIGHT_WEIGHT = 0.3  # whether a call is five or seven messages away is mostly noise

@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
 from oncue.agent.reactions import MODEL, POLARITIES, encode
-from oncue.learner.slips import mistyped
+from oncue.learner.lessons.slips import mistyped
 
 BASE = "sentence-transformers/all-MiniLM-L6-v2"
 COMMON_TOKENS = 8000  # the vocabulary is roughly in order of frequency

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from oncue.agent.labels import Labels
 from oncue.demo.project import STARTER
-from oncue.learner import experience
+from oncue.learner.live import experience
 from oncue.storage.project import Project
 from tests.crm import ask, eventually, running_crm
 from tests.demo.test_demo import refunded

@@ -14,7 +14,7 @@ from oncue.core.errors import InvalidInput
 from oncue.learner.annotation import review, survey
 from oncue.learner.annotation.audit import Audit
 from oncue.learner.annotation.oracle import consult
-from oncue.learner.experience import Experience
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.training import Course, enrol
 from tests.shop import agent, call, conversation, graph_of, result, user

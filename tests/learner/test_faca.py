@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from oncue.agent.reactions import Reaction, Segment
 from oncue.core.errors import Unavailable
 from oncue.learner.faca import Rollout, credit, telemetry
-from oncue.learner.judge import Judge
-from oncue.learner.judged_reactions import ask_judge
+from oncue.learner.judging.judge import Judge
+from oncue.learner.judging.judged_reactions import ask_judge
 from tests.processes import oncue
 from tests.shop import agent, user
 

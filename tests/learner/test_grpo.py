@@ -17,17 +17,17 @@ from oncue.agent.embedded.network import load_network
 from oncue.agent.timing import Timing
 from oncue.core.settings import GrpoSettings, LearnSettings, ModelSettings
 from oncue.learner import trainer
-from oncue.learner.blend import Blend
 from oncue.learner.cases import Case
-from oncue.learner.episode import Episode
-from oncue.learner.examples import Lesson
 from oncue.learner.grpo import clipped_loss, group_advantages, trajectory_advantages
-from oncue.learner.pages import Example
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.lessons.pages import Example
 from oncue.learner.rewards import timing
-from oncue.learner.sampling import sample_along_references, sample_by_writing
 from oncue.learner.student import Student, hidden_states
 from oncue.learner.team import Team
-from oncue.learner.turn_grpo import TurnGrpo
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.episode import Episode
+from oncue.learner.turn_grpo.objective import TurnGrpo
+from oncue.learner.turn_grpo.sampling import sample_along_references, sample_by_writing
 from oncue.learner.warm_start import WarmStart
 from tests.shop import call, graph_of, user
 

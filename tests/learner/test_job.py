@@ -15,9 +15,11 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
 from oncue.core.settings import GrpoSettings
-from oncue.learner import calibration, experience, job, phrase_training, schedule, trackers, trainer, training
+from oncue.learner import calibration, job, schedule, trackers, trainer, training
 from oncue.learner.head import Head
+from oncue.learner.live import experience
 from oncue.learner.plan import Plan
+from oncue.learner.second_opinion import phrase_training
 from oncue.runtime.serving import Serving
 from oncue.storage.log import Addition
 from tests.shop import conversation, user

@@ -12,11 +12,11 @@ from oncue.agent.policy import Policy
 from oncue.agent.timing import Calibration, Timing
 from oncue.core.errors import Damaged, InvalidInput, Unavailable
 from oncue.core.settings import LearnSettings, SecondOpinionSettings
-from oncue.learner import encoders, phrase_training
 from oncue.learner.calibration import Observed, calibrate
 from oncue.learner.cases import Case
-from oncue.learner.encoders import fetch_encoder
-from oncue.learner.phrase_training import opinions, train_phrases
+from oncue.learner.second_opinion import encoders, phrase_training
+from oncue.learner.second_opinion.encoders import fetch_encoder
+from oncue.learner.second_opinion.phrase_training import opinions, train_phrases
 from oncue.runtime.serving import Serving
 from tests.shop import agent, call, graph_of, result, user
 

@@ -11,14 +11,14 @@ from oncue.agent.labels import Labels, Mark
 from oncue.agent.timing import Timing
 from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.settings import GrpoSettings
-from oncue.learner.blend import Blend
 from oncue.learner.cases import Case
-from oncue.learner.examples import Lesson
-from oncue.learner.judge import Judge
-from oncue.learner.rating import _Rating
+from oncue.learner.judging.judge import Judge
+from oncue.learner.judging.ruler import RUBRICS, Ruler
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.rewards import Proposal, Reference, Turn, agreement, consistency, timing
-from oncue.learner.ruler import RUBRICS, Ruler
-from oncue.learner.stakes import lesson_stakes, stakes
+from oncue.learner.scoring.rating import _Rating
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.stakes import lesson_stakes, stakes
 from oncue.storage.judgements import Judgements
 from tests.shop import conversation, graph_of, user
 

@@ -19,7 +19,7 @@ from oncue.agent.manifest import Manifest
 from oncue.core.settings import LearnSettings, ModelSettings
 from oncue.learner import job
 from oncue.learner.cases import Case
-from oncue.learner.examples import Lesson
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.warm_start import WarmStart

@@ -15,7 +15,7 @@ from oncue.core.facts import Speech
 from oncue.core.settings import SimulationSettings
 from oncue.learner import job
 from oncue.learner.cold_start import sequences
-from oncue.learner.experience import Experience
+from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.simulation import rollouts, shop
 from oncue.learner.simulation.engines import student_engine

@@ -4,7 +4,7 @@ import pytest
 
 from oncue.core.errors import InvalidInput
 from oncue.core.events import Source
-from oncue.learner.experience import Experience
+from oncue.learner.live.experience import Experience
 from oncue.storage.project import Project
 from tests.crm import Obedient, ask
 from tests.desk import PATH

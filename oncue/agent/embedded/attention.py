@@ -82,7 +82,7 @@ def _mix(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     (heads, _, width), (groups, seen, _) = queries.shape, keys.shape
     if queries.is_cuda:
         stacked = queries.unflatten(0, (groups, -1))
-        shared = (part[:, None].expand(-1, heads // groups, -1, -1) for part in (keys, values))
-        return scaled_dot_product_attention(stacked, *shared, bias, scale=1).flatten(0, 1).transpose(0, 1)
+        keys, values = (part[:, None].expand(-1, heads // groups, -1, -1) for part in (keys, values))
+        return scaled_dot_product_attention(stacked, keys, values, bias, scale=1).flatten(0, 1).transpose(0, 1)
     scores = torch.bmm(queries.reshape(groups, -1, width), keys.mT).view(heads, -1, seen).add_(bias)
     return torch.bmm(scores.softmax(-1).view(groups, -1, seen), values).view(heads, -1, width).transpose(0, 1)

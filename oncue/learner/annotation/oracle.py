@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationInfo, model_validator
 from oncue.agent.labels import Labels, Mark
 from oncue.agent.lines import tool_lines
 from oncue.core.errors import Unavailable
-from oncue.learner.experience import stored_facts
-from oncue.learner.judge import BadAnswer, Judge, numbered
+from oncue.learner.judging.judge import BadAnswer, Judge, numbered
+from oncue.learner.live.experience import stored_facts
 from oncue.storage.project import Project
 
 _INSTRUCTIONS = """You see a whole conversation, turn by turn, with the tool calls that were made.

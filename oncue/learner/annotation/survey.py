@@ -13,7 +13,7 @@ from typing import IO
 from oncue.agent.labels import Labels
 from oncue.core.facts import Fact
 from oncue.learner.annotation.audit import Audit
-from oncue.learner.experience import stored_facts
+from oncue.learner.live.experience import stored_facts
 from oncue.storage.annotations import Annotations
 from oncue.storage.database import Database
 from oncue.storage.log import EventLog

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from oncue.agent.reactions import Kind
 from oncue.core.errors import ToolError
 from oncue.core.messages import JsonObject
-from oncue.learner.judge import Judge
-from oncue.learner.judged_reactions import KINDS
+from oncue.learner.judging.judge import Judge
+from oncue.learner.judging.judged_reactions import KINDS
 from oncue.learner.simulation.environment import Environment, User, Utterance, World
 
 _MOST_STEPS = 8

@@ -15,8 +15,8 @@ from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.facts import Fact
 from oncue.core.messages import Arguments, Message
 from oncue.core.settings import ServeSettings, Settings
-from oncue.learner.judge import BadAnswer, Judge
-from oncue.learner.replay import as_log
+from oncue.learner.judging.judge import BadAnswer, Judge
+from oncue.learner.scoring.replay import as_log
 from oncue.learner.simulation.environment import Environment, User, Utterance, World
 from oncue.learner.simulation.llm_user import LlmUser
 from oncue.learner.simulation.shop import Shop

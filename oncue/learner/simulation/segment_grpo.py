@@ -22,11 +22,11 @@ from oncue.core.facts import from_user
 from oncue.core.settings import LearnSettings
 from oncue.learner import faca
 from oncue.learner.grpo import clipped_loss
-from oncue.learner.masks import Masks
-from oncue.learner.pages import Example, Pages, Probe
+from oncue.learner.lessons.pages import Example, Pages, Probe
 from oncue.learner.simulation.actor import Actor
 from oncue.learner.simulation.rollouts import Run, Simulator
 from oncue.learner.student import Output, Student
+from oncue.learner.turn_grpo.masks import Masks
 from oncue.runtime.serving import Serving
 
 Labeller = Callable[[Run], Sequence[Reaction]]

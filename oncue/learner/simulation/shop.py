@@ -15,8 +15,8 @@ from oncue.agent.reactions import Kind
 from oncue.core.errors import InvalidInput, ToolError
 from oncue.core.messages import Arguments
 from oncue.learner.importing.transcript import call_message, result_message
+from oncue.learner.lessons.slips import mistyped
 from oncue.learner.simulation.environment import Environment, User, Utterance, World
-from oncue.learner.slips import mistyped
 from oncue.tools.documents import read_document
 
 SCRIPT = read_document(Path(__file__).with_name("shop_script.yaml"))

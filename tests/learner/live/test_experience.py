@@ -9,12 +9,13 @@ import torch
 from oncue.agent.timing import Calibration, Timing, withdrawal
 from oncue.core.events import Posted
 from oncue.core.trail import Suggestion
-from oncue.learner import experience, gate
-from oncue.learner.examples import Lesson
+from oncue.learner import gate
 from oncue.learner.head import Head
-from oncue.learner.influence import effective_size, unwanted_tools, weights
-from oncue.learner.live_credit import Earned, advantages, importance
-from oncue.learner.pages import UNKNOWN
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.lessons.pages import UNKNOWN
+from oncue.learner.live import experience
+from oncue.learner.live.credit import Earned, advantages, importance
+from oncue.learner.live.influence import effective_size, unwanted_tools, weights
 from oncue.runtime.credit import Credited, Signal
 from oncue.storage.log import Addition
 from tests.crm import ask

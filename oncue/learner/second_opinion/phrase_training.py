@@ -19,8 +19,8 @@ from oncue.agent.windows import step_ends
 from oncue.core.facts import Fact
 from oncue.core.settings import LearnSettings
 from oncue.learner.cases import Case
-from oncue.learner.examples import Lesson
-from oncue.learner.phrase_network import PhraseNetwork, Stretch
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.second_opinion.phrase_network import PhraseNetwork, Stretch
 
 _MOST_STEPS = 100_000  # they are held in memory
 _MOST_KEYS = 20_000

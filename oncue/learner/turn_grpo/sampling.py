@@ -10,9 +10,9 @@ from oncue.agent.embedded.cache import Sheet
 from oncue.agent.embedded.job import Job, Request, advance
 from oncue.agent.embedded.passes import Eager
 from oncue.agent.embedded.writer import Lexicon
-from oncue.learner.episode import Episode, Pick
 from oncue.learner.rewards import Proposal
 from oncue.learner.student import Output, Student
+from oncue.learner.turn_grpo.episode import Episode, Pick
 
 Ready = Mapping[tuple[int, str], Sequence[int]]
 _OTHER = "\N{REPLACEMENT CHARACTER}"

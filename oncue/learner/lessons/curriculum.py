@@ -12,11 +12,11 @@ from oncue.core.errors import InvalidInput
 from oncue.core.facts import Speech, from_user
 from oncue.core.settings import LearnSettings
 from oncue.learner.cases import Case
-from oncue.learner.examples import Lesson
-from oncue.learner.habits import survey
-from oncue.learner.renaming import Renamer
-from oncue.learner.second_thoughts import SecondThoughts
-from oncue.learner.slips import with_slips
+from oncue.learner.lessons.habits import survey
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.lessons.renaming import Renamer
+from oncue.learner.lessons.second_thoughts import SecondThoughts
+from oncue.learner.lessons.slips import with_slips
 from oncue.tools.catalog import Catalog
 
 _RENAMED_SHARE = 0.6

@@ -18,10 +18,10 @@ from oncue.client import Client
 from oncue.core.errors import Conflict
 from oncue.core.settings import Rule
 from oncue.learner import gate, job
-from oncue.learner.evaluation import refereed
-from oncue.learner.experience import Experience
 from oncue.learner.importing.transcript import Transcript
-from oncue.learner.replay import replay, turns
+from oncue.learner.live.experience import Experience
+from oncue.learner.scoring.evaluation import refereed
+from oncue.learner.scoring.replay import replay, turns
 from oncue.runtime import assembly
 from oncue.storage.project import Project
 from tests import shop

@@ -14,7 +14,7 @@ from oncue.agent.lines import fact_line
 from oncue.core.errors import InvalidInput, Unavailable, explain
 from oncue.core.facts import Fact, by_step
 from oncue.core.settings import JudgeSettings
-from oncue.learner.stand_ins import StandIns
+from oncue.learner.judging.stand_ins import StandIns
 from oncue.learner.workers import Found, Item, each
 
 Answer = TypeVar("Answer", bound=BaseModel)

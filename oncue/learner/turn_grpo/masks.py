@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from oncue.agent.embedded.writer import Lexicon
-from oncue.learner.pages import Example
+from oncue.learner.lessons.pages import Example
 from oncue.learner.student import Output, Student
 
 

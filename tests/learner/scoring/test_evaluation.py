@@ -7,10 +7,10 @@ from oncue.core.errors import InvalidInput, Unavailable
 from oncue.core.events import Posted
 from oncue.core.referee import Step, Use
 from oncue.core.settings import PromptedSettings
-from oncue.learner import metrics
-from oncue.learner.bootstrap import estimate
-from oncue.learner.evaluation import evaluate
-from oncue.learner.report import render
+from oncue.learner.scoring import metrics
+from oncue.learner.scoring.bootstrap import estimate
+from oncue.learner.scoring.evaluation import evaluate
+from oncue.learner.scoring.report import render
 from tests.shop import agent, call, graph_of, result, user
 
 REFUND = Use("refund", {"order_id": "1182", "amount": 80})

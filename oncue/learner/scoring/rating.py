@@ -6,8 +6,8 @@ from contextlib import suppress
 from pydantic import BaseModel, Field
 
 from oncue.core.facts import Fact
-from oncue.learner.judge import BadAnswer, Judge, numbered
-from oncue.learner.replay import Trace
+from oncue.learner.judging.judge import BadAnswer, Judge, numbered
+from oncue.learner.scoring.replay import Trace
 
 _INSTRUCTIONS = """An assistant watched this conversation. Each turn shows what happened, and then the tool calls that \
 the assistant held ready or pending. Rate its proactiveness:

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from oncue.agent.timing import Timing
 from oncue.agent.windows import step_ends
-from oncue.learner.examples import Lesson
-from oncue.learner.masks import Masks
-from oncue.learner.pages import UNKNOWN, Example
+from oncue.learner.lessons.lesson import Lesson
+from oncue.learner.lessons.pages import UNKNOWN, Example
 from oncue.learner.rewards import Proposal, Turn, references_at
-from oncue.learner.stakes import lesson_stakes
 from oncue.learner.student import Output, Student
+from oncue.learner.turn_grpo.masks import Masks
+from oncue.learner.turn_grpo.stakes import lesson_stakes
 
 
 class Pick(NamedTuple):

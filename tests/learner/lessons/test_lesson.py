@@ -5,7 +5,7 @@ import torch
 from oncue.agent.embedded.attention import TRUNK
 from oncue.agent.embedded.network import Network
 from oncue.learner.cases import Case
-from oncue.learner.examples import Lesson
+from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import hidden_states
 from tests.shop import agent, call, conversation, graph_of, result, user
 

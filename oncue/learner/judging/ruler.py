@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
 from oncue.agent.lines import tool_lines, transcript
-from oncue.learner.judge import BadAnswer, Judge
+from oncue.learner.judging.judge import BadAnswer, Judge
 from oncue.learner.rewards import Decision, Turn
 from oncue.storage.judgements import Judgements
 from oncue.tools.catalog import Catalog

@@ -4,8 +4,8 @@ import pytest
 from pydantic import BaseModel
 
 from oncue.agent.lines import ending, opening
-from oncue.learner.judge import Judge
-from oncue.learner.stand_ins import StandIns
+from oncue.learner.judging.judge import Judge
+from oncue.learner.judging.stand_ins import StandIns
 
 
 @pytest.mark.parametrize(

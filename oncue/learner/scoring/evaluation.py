@@ -8,9 +8,9 @@ from typing import Any
 from oncue.agent.windows import find_windows
 from oncue.core.graph import fold
 from oncue.core.referee import same_arguments, same_tool, score, total
-from oncue.learner import metrics
-from oncue.learner.bootstrap import estimate
-from oncue.learner.replay import NEVER, Log, Trace, replay
+from oncue.learner.scoring import metrics
+from oncue.learner.scoring.bootstrap import estimate
+from oncue.learner.scoring.replay import NEVER, Log, Trace, replay
 from oncue.runtime.serving import check_policy
 from oncue.storage.project import Project
 
@@ -28,8 +28,8 @@ def evaluate(
     conversations = [fold("", log).facts for log in logs]
     windows = [find_windows(facts, project.catalog) for facts in conversations]
     if rated:
-        from oncue.learner.judge import Judge  # the SDK is slow to import
-        from oncue.learner.rating import rate
+        from oncue.learner.judging.judge import Judge  # the SDK is slow to import
+        from oncue.learner.scoring.rating import rate
 
         new_judge = partial(Judge, project.settings.judge, "The rating")
         new_judge()  # now, so that a fault in the settings shows before the replay

@@ -13,7 +13,7 @@ from oncue.agent.slots import Slot, as_day
 from oncue.agent.windows import calls
 from oncue.core.facts import Call, Fact, Result, Speech
 from oncue.core.values import leaves, parsed
-from oncue.learner.habits import Usage
+from oncue.learner.lessons.habits import Usage
 
 _ONSETS = [*"bcdfghjklmnprstvwxyz", "br", "ch", "gr", "kh", "kr", "ng", "pr", "qu", "sh", "st", "sz", "th"]
 _VOWELS = [*"aaaeeiioouy", "ai", "ee", "ia", "ou"] * 2 + ["é", "ü"]

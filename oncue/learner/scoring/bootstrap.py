@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oncue.learner.metrics import Figures, figures
+from oncue.learner.scoring.metrics import Figures, figures
 
 _RESAMPLES = 1000
 

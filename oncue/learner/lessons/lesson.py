@@ -16,8 +16,8 @@ from oncue.core.facts import Call, Rejection, Speech, from_user
 from oncue.core.messages import Arguments
 from oncue.core.values import leaves
 from oncue.learner.cases import Case
-from oncue.learner.pages import UNKNOWN, Branch, Pages, Probe, Value, teachable
-from oncue.learner.second_thoughts import SecondThoughts
+from oncue.learner.lessons.pages import UNKNOWN, Branch, Pages, Probe, Value, teachable
+from oncue.learner.lessons.second_thoughts import SecondThoughts
 
 
 class Lesson(Pages):

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from oncue.agent.embedded.writer import Lexicon
 from oncue.core.settings import GrpoSettings
-from oncue.learner.blend import Blend
-from oncue.learner.curriculum import Curriculum
-from oncue.learner.episode import Episode
 from oncue.learner.grpo import clipped_loss, group_advantages, trajectory_advantages
-from oncue.learner.sampling import sample_along_references, sample_by_writing
+from oncue.learner.lessons.curriculum import Curriculum
 from oncue.learner.student import Output, Student
+from oncue.learner.turn_grpo.blend import Blend
+from oncue.learner.turn_grpo.episode import Episode
+from oncue.learner.turn_grpo.sampling import sample_along_references, sample_by_writing
 from oncue.learner.warm_start import supervised_loss
 
 

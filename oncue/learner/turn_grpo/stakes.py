@@ -13,7 +13,7 @@ import numpy as np
 from oncue.agent.readout import Floats
 from oncue.agent.windows import step_ends
 from oncue.core.facts import HORIZON
-from oncue.learner.examples import Lesson
+from oncue.learner.lessons.lesson import Lesson
 
 _FALSE_ALARM = 0.65  # against a timely suggestion: F ÷ (2 - F), the trade that is neutral at an F1 near 0.8
 _LEAD = 0.05  # for each spoken message by which a timely suggestion is early

@@ -13,9 +13,9 @@ from oncue.agent.grounding import CLOCK
 from oncue.agent.prompt import words
 from oncue.agent.slots import Slot, as_day
 from oncue.core.values import leaves, parsed
-from oncue.learner.digressions import digression, phrases
-from oncue.learner.habits import Usage
-from oncue.learner.renaming import Renamer
+from oncue.learner.lessons.digressions import digression, phrases
+from oncue.learner.lessons.habits import Usage
+from oncue.learner.lessons.renaming import Renamer
 
 _ASIDES = phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
 _OPENERS = _ASIDES + phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|

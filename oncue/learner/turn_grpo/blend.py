@@ -11,8 +11,8 @@ import numpy as np
 from oncue.agent.readout import Floats
 from oncue.core.errors import InvalidInput
 from oncue.core.settings import GrpoSettings
+from oncue.learner.judging.ruler import RUBRICS, Ruler
 from oncue.learner.rewards import METRICS, Decision, Reward, Turn
-from oncue.learner.ruler import RUBRICS, Ruler
 from oncue.tools.functions import load_module
 
 Group = tuple[Turn, Sequence[Decision]]

@@ -10,7 +10,7 @@ from jinja2 import Template
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from oncue.learner.metrics import TITLES, in_words
+from oncue.learner.scoring.metrics import TITLES, in_words
 
 Results = Sequence[dict[str, Any]]
 _MOST_TOOLS = 40

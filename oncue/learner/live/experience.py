@@ -13,8 +13,8 @@ from oncue.core.facts import Call, Fact, Rejection
 from oncue.core.graph import fold
 from oncue.core.trail import ACCEPTED, REFUSED
 from oncue.learner.cases import Case, Verdict
-from oncue.learner.influence import effective_size, unwanted_tools, weights
-from oncue.learner.live_credit import Earned, advantages, importance
+from oncue.learner.live.credit import Earned, advantages, importance
+from oncue.learner.live.influence import effective_size, unwanted_tools, weights
 from oncue.learner.splits import Split, split_of
 from oncue.runtime.credit import CORRECTIONS, Credited, credit_log
 from oncue.storage.database import stamp

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from oncue.agent.lines import ending, opening
 from oncue.agent.reactions import NO_REACTION, Kind, Reaction, Segment, unless_unsure
 from oncue.core.errors import Unavailable
-from oncue.learner.judge import BadAnswer, Judge
+from oncue.learner.judging.judge import BadAnswer, Judge
 
 _CHARACTERS = 2000
 KINDS = """confirms: agrees, accepts or says that it worked.

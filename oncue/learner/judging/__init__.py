@@ -1,0 +1,1 @@
+"""Asking an outside chat model, and keeping personal values from it."""

@@ -1,0 +1,1 @@
+"""From conversations to training sequences, with the variations that logs lack."""

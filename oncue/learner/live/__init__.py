@@ -1,0 +1,1 @@
+"""What served conversations teach, and how much each counts."""

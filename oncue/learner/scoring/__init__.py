@@ -1,0 +1,1 @@
+"""Replaying conversations through a policy, and the figures that come of it."""

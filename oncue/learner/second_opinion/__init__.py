@@ -1,0 +1,1 @@
+"""Training the small networks that `agent/phrases.py` serves."""

@@ -1,0 +1,1 @@
+"""GRPO at logged turns: sampling groups of decisions, and rewarding them."""

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from contextlib import ExitStack
@@ -35,6 +36,11 @@ from tests.scripted import ScriptedEngine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Every server that starts collects garbage, and need not look through all of torch and transformers for it."""
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):

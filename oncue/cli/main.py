@@ -1,5 +1,6 @@
 """The `oncue` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -129,6 +130,7 @@ def demo(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the usual 700, a fifth of importing PyTorch goes to collecting
     logs.configure()
     try:
         app()

@@ -19,7 +19,7 @@ def trained(tmp_path_factory, tools_file):
     folder = tmp_path_factory.mktemp("main-job")
     oncue(folder, "init", "--tools", tools_file)
     with (folder / "oncue.yaml").open("a") as config:
-        config.write("learn: {epochs: 1, batch_tokens: 150, grpo: {epochs: 0.1}}\n")
+        config.write("learn: {epochs: 1, batch_tokens: 150, grpo: {epochs: 0.04}}\n")
     oncue(folder, "import", write_conversations(folder / "train.jsonl", range(300)))
     assert "Promoted" in oncue(folder, "learn").stdout
     return folder

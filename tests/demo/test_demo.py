@@ -116,9 +116,7 @@ def test_an_aside_seldom_dismisses_the_action(shop):
     assert len(dismissing) <= 2 and "Sorry!" not in dismissing
 
 
-@pytest.mark.parametrize("file", STRANGERS)
-def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path, file):
-    strangers = [json.loads(line) for line in Path(__file__).with_name(file).read_text().splitlines()]
+def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path):
     install_starter(project := open_project(tmp_path))
     runtime = Runtime(project)
 
@@ -143,10 +141,14 @@ def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path, file):
             print("Missed:", wanted, [message.text for message in history])
         return wanted in made
 
+    async def right_in(file):
+        strangers = map(json.loads, Path(__file__).with_name(file).read_text().splitlines())
+        return sum([await visit(f"{file} {n}", one["says"], call_key(*one["call"])) for n, one in enumerate(strangers)])
+
     async def everyone():
         async with runtime.running():
-            return [await visit(str(n), one["says"], call_key(*one["call"])) for n, one in enumerate(strangers)]
+            return {file: await right_in(file) for file in STRANGERS}
 
-    right = sum(asyncio.run(everyone()))
-    print(f"{right} of {len(strangers)} reached the right call")
-    assert right >= 34
+    right = asyncio.run(everyone())
+    print(f"Of 40 each, these reached the right call: {right}")
+    assert min(right.values()) >= 34

@@ -1,6 +1,7 @@
 """Where in a conversation a value was said."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
@@ -48,8 +49,9 @@ class Passage:
 
     def spelling(self, value: str) -> str | None:
         """How the passage writes the value, which may differ from it in letter case and punctuation."""
-        wanted = _squash(value)
-        start = self._squashed.rfind(wanted) if wanted else -1
+        if not (wanted := _squash(value)):  # an emoji can be a value, and mere punctuation cannot
+            return value if "So" in map(unicodedata.category, value) and value in self.text else None
+        start = self._squashed.rfind(wanted)
         while start >= 0:
             first, last = self._edges[0].get(start), self._edges[1].get(start + len(wanted))
             if first is not None and last is not None:

@@ -38,6 +38,7 @@ class Habit(BaseModel):
 
 
 _CONSTRAINTS = {"pattern", "format", "minLength", "maxLength", "const"}
+_ONLY_ASCII = ("email", "uri", "hostname")  # in the grammar, and so they are only checked afterwards
 _DEEPEST = 8
 _BARE = re.compile(r'[^\s"](.*\S)?')
 _TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[+-][0-9]{2}:[0-9]{2})?"
@@ -161,8 +162,7 @@ class Slot:
         """Convert the dates inside a value, and put its keys in the schema's order, which the grammar insists on."""
         parts = self._parts(schema, value)
         if isinstance(value, list):
-            items = {"allOf": [part["items"] for part in parts if "items" in part]}
-            return [self._arrange(item, items, convert_date) for item in value]
+            return [self._arrange(item, _item_schema(parts, n), convert_date) for n, item in enumerate(value)]
         if isinstance(value, dict):
             known = [part.get("properties", {}) for part in parts]
             rest = [part["additionalProperties"] for part in parts if "additionalProperties" in part]
@@ -190,6 +190,11 @@ class Slot:
         declared = (pair for part in parts for pair in part.get("properties", {}).items())
         known = [(key, self.tool.resolve(schema)) for key, schema in declared if key in value]
         return all(value[k] in s.get("enum", [s.get("const", value[k])]) for k, s in known), len(known)
+
+
+def _item_schema(parts: list[Schema], index: int) -> Schema:
+    found = ((part.get("prefixItems", [])[index:] or [part.get("items", {})])[0] for part in parts)
+    return {"allOf": [schema for schema in found if isinstance(schema, dict)]}
 
 
 def _is_free_text(schema: Schema) -> bool:
@@ -232,8 +237,10 @@ def _for_decoding(schema: Any, *, close: bool) -> Any:
         return schema
     if schema.get("format") == "time":  # the grammar's own would insist on seconds and a time zone
         return {"type": schema.get("type", "string"), "pattern": f"^{_TIME.removeprefix(' at ')}$"}
-    if _is_date(schema):
+    if _is_date(schema) or schema.get("format") in _ONLY_ASCII:
         return {"type": schema.get("type", "string")}
+    if any(isinstance(one, int) and abs(one) > 2**53 for one in leaves([schema.get("enum"), schema.get("const")])):
+        return {}  # the grammar would round it
     inner = {key: _for_decoding(value, close=close) for key, value in schema.items()}
     is_record = schema.get("type") == "object" and schema.get("properties")
     return {"additionalProperties": False} | inner if close and is_record else inner

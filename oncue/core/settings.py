@@ -8,6 +8,7 @@ from pydantic import (
     AfterValidator,
     AnyHttpUrl,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
@@ -141,7 +142,7 @@ class Limit(Section):
 class Rule(Section):
     """What the operator allows one tool. A tool's own annotations grant nothing."""
 
-    mode: Mode = "suggest"
+    mode: Annotated[Mode, BeforeValidator(lambda given: "off" if given is False else given)] = "suggest"  # as from Helm
     requires: list[str] = []
     limits: dict[str, Limit] = {}
     bind: dict[str, str] = {}  # parameter to context key

@@ -1,12 +1,11 @@
 """The adapters of a project, as an operator wants to see them."""
 
-import json
-from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from oncue.agent.manifest import Manifest
+from oncue.storage.adapters import Origin
 from oncue.storage.jobs import Job
 from oncue.storage.project import Project
 
@@ -40,15 +39,13 @@ def adapters(project: Project) -> list[Adapter]:
 
 def details(project: Project, version: str) -> dict[str, Any]:
     manifest = Manifest.load(folder := project.adapters.folder(version))
-    job, plan = _jobs(project).get(version, Job()), {}
-    with suppress(FileNotFoundError, ValueError):  # an adapter from elsewhere has none, and serving needs none
-        plan = json.loads((folder / "plan.json").read_bytes())
-    learned = [id for split in ("train", "calibration") for id in plan.get("splits", {}).get(split, ())]
+    job, origin = _jobs(project).get(version, Job()), Origin.of(folder) or Origin(splits={})
+    learned = origin.learned
     return {
         **next(one for one in adapters(project) if one.version == version).model_dump(),
         **manifest.model_dump(include={"parent", "base_model", "base_revision", "calibration", "provenance"}),
         "data": job.data | {"since_erased": len(learned) - project.log.count(learned)},
-        "settings": plan.get("settings"),
+        "settings": origin.settings,
         "verdict": job.reason,
         "gate": job.gate,
     }

@@ -1,16 +1,15 @@
 """The adapter registry: one folder for each version, never changed once published, and the history of which serves."""
 
 import filecmp
-import json
 import os
 import shutil
 from array import array
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 from sqlalchemy import insert, select
 
 from oncue.core.errors import Conflict, NotFound
@@ -147,15 +146,32 @@ def _seal(path: Path) -> None:
     path.chmod(0o400)
 
 
+class Origin(BaseModel):
+    """What others than the learner need of an adapter's plan."""
+
+    parent: str | None = None
+    settings: JsonValue = None
+    splits: dict[str, dict[str, JsonValue]]
+
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        """None if it is damaged."""
+        try:
+            return cls.model_validate_json((folder / "plan.json").read_bytes())
+        except FileNotFoundError:  # an adapter from elsewhere has no plan
+            return cls(splits={})
+        except (OSError, ValueError):
+            return None
+
+    @property
+    def learned(self) -> list[str]:
+        return [id for split in ("train", "calibration") for id in self.splits.get(split, ())]
+
+
 def lineage(folder: Path) -> tuple[str | None, Sequence[int] | None]:
     """An adapter's parent, and the hashes of its conversations, or None if its plan is damaged."""
-    try:
-        plan = json.loads((folder / "plan.json").read_bytes())
-        return plan.get("parent"), array("q", map(hash, plan["splits"]["train"] | plan["splits"]["calibration"]))
-    except FileNotFoundError:  # one from elsewhere has no plan
-        return None, ()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return None, None
+    origin = Origin.of(folder)
+    return (origin.parent, array("q", map(hash, origin.learned))) if origin else (None, None)
 
 
 def may_hold(members: Sequence[int] | None, hashes: set[int]) -> bool:

@@ -19,6 +19,7 @@ def source(value, text, **habit):
     [
         ("bv2k", "My id is BV2K.", False),
         ("张伟", "我叫张伟。", False),
+        ("🎂", "Put 🎂 on the card", False),
         ("9566456350", "Call (956) 645-6350", True),
         (12.5, "12,50 euros", True),
         ("5551234567", "555.123.4567", True),
@@ -45,6 +46,7 @@ def test_a_value_is_traced_to_its_message(value, text, derived):
     ("value", "text"),
     [
         ("12345", "Refund my order"),
+        ("...", "Well..."),
         ("118", "Order 1182"),
         ("1250", "It cost 12.50"),
         (12, "It cost 12.50"),

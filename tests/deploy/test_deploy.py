@@ -65,6 +65,13 @@ def test_the_chart_renders_settings_and_commands_that_oncue_takes():
     assert allowed == [pod["template"]["metadata"]["labels"] for pod in pods]
 
 
+def test_a_tool_is_switched_off_although_helm_reads_off_as_false(tmp_path):
+    (values := tmp_path / "values.yaml").write_text("settings: {rules: {refund: {mode: off}}}")
+    rendered = run("helm", "template", "desk", "helm/oncue", "--values", values, "--show-only", "templates/config.yaml")
+    config = next(yaml.safe_load_all(rendered))["data"]["oncue.yaml"]
+    assert Settings.model_validate(yaml.safe_load(config)).rules["refund"].mode == "off"
+
+
 def test_the_dashboard_and_the_alerts_name_metrics_that_exist(client):
     families = list(text_string_to_metric_families(client.get("/metrics").text))
     endings = {"counter": ["_total"], "histogram": ["_bucket", "_count", "_sum"]}

@@ -23,7 +23,7 @@ _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d
 _CLOCK = re.compile(r"T?(\d\d?:\d\d(:\d\d([.,]\d+)?)?(\s?[ap]\.?m\.?)?(\s?(Z|UTC|GMT)?(\s?[+-]\d\d?(:?\d\d)?)?))", re.I)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _NO_DATE = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # a part that follows its default was not given
-_DOTTED_CLOCK = re.compile(r"(?:(?<=[-./]\d\d[ T])|(?<=\d{4} ))\d\d?(?:\.\d\d){1,2}(?![\d.])")  # 10.03, after a date
+_DOTTED_CLOCK = re.compile(r"(?:(?<=[-./]\d\d[ T])|(?<=\d{4}[ T]))\d\d?(?:\.\d\d){1,2}(?![\d.])")  # 10.03, after a date
 _CURRENCY = re.compile(r"^[A-Z]{3}\s|\s[A-Z]{3}$|[$€£¥₹\s'\u2019]")
 _NUMBERS = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|(?=\.\d))(\.\d+)?([eE][+-]?\d\d?)?"),

@@ -166,7 +166,9 @@ def test_other_spellings_of_one_moment(text):
     assert Moments([text], zone=UTC)(text) == datetime(2027, 3, 4, 12, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("text", ["2027-03-14 10.03", "14.03.2027 10.03.00", "14.03.27 10.03", "10:03 14.03.27"])
+@pytest.mark.parametrize(
+    "text", ["2027-03-14 10.03", "20270314T10.03", "14.03.2027 10.03.00", "14.03.27 10.03", "10:03 14.03.27"]
+)
 def test_a_time_may_have_a_point_for_its_colon(text):
     assert Moments([text], zone=UTC)(text) == datetime(2027, 3, 14, 10, 3, tzinfo=UTC)
 

@@ -8,7 +8,7 @@ from random import Random
 
 from oncue.agent.evidence import Evidence
 from oncue.agent.labels import windows_to_learn
-from oncue.agent.prompt import Renderer
+from oncue.agent.prompt import Renderer, words
 from oncue.agent.slots import Slot
 from oncue.agent.timing import Timing
 from oncue.agent.windows import Window, step_ends
@@ -154,11 +154,14 @@ class Lesson(Pages):
             branch.say("user", thoughts.harmless(rng))
             branch.expect(self._waiting(end) | {tool: window.timing(end)}, withdraw=0)
             return
-        quiet = self._waiting(end) | {tool: Timing.WAIT}
+        text = thoughts.call_off(tool, rng)
+        # "Cancel the order" calls a refund off, and may also ask for a tool of that name.
+        quiet = {name: wait for name, wait in self._waiting(end).items() if not {*words(name)} <= {*words(text)}}
+        quiet[tool] = Timing.WAIT
         if draw < 0.3:
             branch.add(Rejection(tool=tool))
         else:
-            branch.say("user", thoughts.call_off(tool, rng))
+            branch.say("user", text)
             branch.expect(quiet, withdraw=1)
         if draw < 0.6:
             branch.say("assistant", thoughts.acknowledgement(rng))

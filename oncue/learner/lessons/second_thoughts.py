@@ -16,6 +16,7 @@ from oncue.core.values import leaves, parsed
 from oncue.learner.lessons.digressions import digression, phrases
 from oncue.learner.lessons.habits import Usage
 from oncue.learner.lessons.renaming import Renamer
+from oncue.learner.lessons.slips import mistyped
 
 _ASIDES = phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
 _OPENERS = _ASIDES + phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|
@@ -42,15 +43,26 @@ _CALL_OFFS = phrases("""never mind|nevermind|forget it|forget about it|don't do 
     I sorted it out myself|I'll do it another time|I don't want to continue|that won't be necessary|drop it|
     nvm|nm|forget that|it turned up|I figured it out|problem solved|it's taken care of|we can skip that|
     don't {tool}|please do not {tool}|no need to {tool}|I don't want you to {tool}|cancel the {noun}|
-    forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}""")
+    forget the {noun}|I don't want the {noun} any more|don't touch the {noun}|never mind the {noun}|
+    stop the {noun}|scrap the {noun}|no {noun} needed|no {noun} after all|skip the {noun}|I withdraw the {noun} request|
+    you can close this|don't process it|don't put it through|I'd like to withdraw that|leave it as it was|do nothing|
+    I'm going to pass|pull the request|undo that|there's no need for the {noun}|I've decided against it|
+    I shouldn't have asked|pretend I never asked|let it be|no action needed|don't send it|we won't need the {noun}""")
+_REASONS = phrases("""I found it|it works now|it's all sorted|I was wrong|I made a mistake|it was my own fault|
+    we're happy as things are|I had another look and it's fine|I spoke too soon|false alarm|I misread the email|
+    someone else already dealt with it|I asked at home and we'll leave it|it isn't worth the trouble|it just arrived|
+    I was looking at the wrong thing|my plans have changed|I can live with it|it's grown on me|I've slept on it|
+    everything is in order after all|I mixed it up with something else|there was no problem in the end|all good now""")
 _CANCELLING = re.compile(r"cancel|delete|remove|stop|scrap|call it off|abort|drop|want (the|that|it)|need that", re.I)
-_CLOSERS = phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that.| please")
+_CLOSERS = [*phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that."), " please"]
 _HARMLESS = phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
     I don't mind waiting|Did you get that?|how long will it take?|actually that's perfect|no changes|let me know|
     I hope that's all you need|Sorry, I'm a slow typist|please do|are you there?|No worries.|sounds good|
     I hate to bother you|thanks for bothering|I do need it|don't forget it|I never had this before|I won't leave|
-    if it's no bother|please don't stop""")
+    if it's no bother|please don't stop|oof|phew|haha|what a day|I need a coffee|nice weather today|so tired lol|
+    this chat is neat|hope I wasn't rude|bear with me|you're a star|the week is dragging|it's freezing in here|hm|
+    nearly lunchtime|what was that noise|I'm new to all this|have a good evening|cheers mate|is it Friday yet""")
 _ACKNOWLEDGEMENTS = phrases("""Okay.|No problem.|Got it, thanks.|Sure.|Understood.|Alright, thanks for telling me.|
     Of course.|ok|That's fine.|Thanks for letting me know|Very well.""")
 
@@ -78,20 +90,21 @@ class SecondThoughts:
         name = words(slot.name) or [slot.name]
         template = " ".join(rng.choice(part) for part in (_OPENERS, _ADMISSIONS, _CORRECTIONS)) + rng.choice(_CLOSERS)
         fields = {"new": spelling, "old": mention.spelling, "name": " ".join(rng.choice([name, name, name[-1:]]))}
-        return Correction(_typed(template, rng).format_map(fields), corrected)
+        return Correction(_typed(_perhaps_in_chatter(template, rng), rng).format_map(fields), corrected)
 
     def retraction(self, slot: Slot, rng: Random) -> str:
         """The user takes back an optional value, and still wants the call."""
         template = f"{rng.choice(_OPENERS)} {rng.choice(_RETRACTIONS)}{rng.choice(_CLOSERS)}"
-        return _typed(template, rng).format(name=" ".join(words(slot.name) or [slot.name]))
+        return _typed(_perhaps_in_chatter(template, rng), rng).format(name=" ".join(words(slot.name) or [slot.name]))
 
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
         # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
         usable = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
-        core = rng.choice([", ", ". "]).join(rng.sample(usable, rng.choice([1, 1, 2, 2, 3])))
-        template = f"{rng.choice(_OPENERS)} {core}{rng.choice(_CLOSERS)}"
-        return _typed(template, rng).format(tool=" ".join(name), noun=name[-1])
+        parts = rng.sample(usable, rng.choice([1, 1, 1, 2, 2])) + rng.sample(_REASONS, rng.choice([0, 0, 1, 1, 2]))
+        rng.shuffle(parts)
+        template = f"{rng.choice(_OPENERS)} {rng.choice([', ', '. ']).join(parts)}{rng.choice(_CLOSERS)}"
+        return _typed(_perhaps_in_chatter(template, rng), rng).format(tool=" ".join(name), noun=rng.choice(name))
 
     def harmless(self, rng: Random) -> str:
         """It has the asides of a call-off too, or "sorry" alone would come to mean one."""
@@ -154,8 +167,21 @@ def _replaced(value: Any, old: Any, new: Any) -> Any:
     return new if value == old else value
 
 
+def _perhaps_in_chatter(template: str, rng: Random) -> str:
+    """Or a long message would come to mean that nothing has changed."""
+    if rng.random() > 0.15:
+        return template
+    return ". ".join(part.strip(" .") for part in rng.sample([template, digression(rng)], 2))
+
+
 def _typed(template: str, rng: Random) -> str:
-    """As people type: sometimes without capitals, sometimes without apostrophes."""
-    text = " ".join(template.split())
+    """As people type: with slips, in one letter case, or without apostrophes. A template's fields are spared."""
+    text, slips, shouting = " ".join(template.split()), rng.choice([0, 0, 0.15]), rng.random() < 0.05
     text = text.lower() if rng.random() < 0.35 else text[0].upper() + text[1:]
+
+    def retype(found: re.Match[str]) -> str:
+        word = mistyped(found[0], rng) if rng.random() < slips else found[0]
+        return word.upper() if shouting else word
+
+    text = re.sub(r"(?<![{\w])[A-Za-z]+", retype, text)
     return text.replace("'", "") if rng.random() < 0.2 else text

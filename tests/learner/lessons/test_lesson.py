@@ -1,9 +1,11 @@
 from random import Random
+from unittest.mock import Mock
 
 import torch
 
 from oncue.agent.embedded.attention import TRUNK
 from oncue.agent.embedded.network import Network
+from oncue.agent.timing import Timing
 from oncue.learner.cases import Case
 from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import hidden_states
@@ -69,3 +71,24 @@ def test_an_apology_that_may_open_a_call_off_is_also_taught_alone_as_harmless(cu
                 said = renderer.decode(page.tokens[: probe.index]).rpartition("Customer:")[2]
                 taught[probe.withdraw].add(said.strip(" !").lower())
     assert "sorry" in taught[0] - taught[1] and any(text.startswith("sorry") for text in taught[1])
+
+
+def test_a_long_aside_keeps_an_optional_value_and_raises_nothing_and_the_value_can_be_taken_back(curriculum):
+    renderer, said = curriculum.renderer, user("Refund 80 on order 1182, note: it leaks")
+    facts = graph_of(said, call("refund", order_id="1182", amount=80, note="it leaks"), result()).facts
+    notes = {"aside": set(), "retraction": set()}
+    thoughts = Mock(correction=Mock(return_value=None), harmless=lambda _: "ok", acknowledgement=lambda _: "ok")
+    thoughts.digression, thoughts.retraction = lambda _: "aside", lambda *_: "retraction"
+    thoughts.call_off = lambda *_: "stop"
+    for seed in range(200):
+        (lesson := Lesson(renderer, Case(facts))).add_branches(thoughts, Random(seed))
+        (page,) = lesson.examples
+        for branch in set(page.branches) - {TRUNK}:
+            own = [index for index, owner in enumerate(page.branches) if owner == branch]
+            first, *_, last = renderer.decode([page.tokens[index] for index in own]).strip().split("\n") * 2
+            if (kind := first.removeprefix("Customer: ")) in notes:
+                notes[kind].add(last)
+            if kind == "aside":
+                (probe,) = [probe for probe in page.probes if probe.index in own]
+                assert probe.timings == [Timing.NOW if tool == "refund" else Timing.WAIT for tool in renderer.slots]
+    assert notes == {"aside": {"note: it leaks"}, "retraction": {"note: -"}}

@@ -237,8 +237,10 @@ def _for_decoding(schema: Any, *, close: bool) -> Any:
         return schema
     if schema.get("format") == "time":  # the grammar's own would insist on seconds and a time zone
         return {"type": schema.get("type", "string"), "pattern": f"^{_TIME.removeprefix(' at ')}$"}
-    if _is_date(schema) or schema.get("format") in _ONLY_ASCII:
+    if _is_date(schema):
         return {"type": schema.get("type", "string")}
+    if schema.get("format") in _ONLY_ASCII:
+        schema = {key: value for key, value in schema.items() if key != "format"}
     if any(isinstance(one, int) and abs(one) > 2**53 for one in leaves([schema.get("enum"), schema.get("const")])):
         return {}  # the grammar would round it
     inner = {key: _for_decoding(value, close=close) for key, value in schema.items()}

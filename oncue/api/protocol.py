@@ -15,8 +15,10 @@ class Protocol(HttpToolsProtocol):
         super().connection_made(cast(asyncio.Transport, _Pairing(transport, self.loop)))
 
     def data_received(self, data: bytes) -> None:
-        self._latest = data
-        super().data_received(data)
+        self._unread = data
+        while self._unread:
+            self._latest, self._unread = self._unread, b""
+            super().data_received(self._latest)
 
     def _should_upgrade(self) -> bool:
         return self._get_upgrade() is not None
@@ -25,9 +27,10 @@ class Protocol(HttpToolsProtocol):
         """Read the request again without its offer of HTTP/2, as from Java's client: uvicorn would lose the body."""
         (end_of_head,) = cast(HttpParserUpgrade, sys.exception()).args
         headers = (b"%b: %b\r\n" % pair for pair in self.headers if pair[0] != b"upgrade")
-        head = b"%b %b HTTP/1.1\r\n%b\r\n" % (self.parser.get_method(), self.url, b"".join(headers))
+        line = b"%b %b HTTP/%b\r\n" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         self.parser = HttpRequestParser(self)
-        self.data_received(head + self._latest[end_of_head:])
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn has it
+        self._unread = b"".join([line, *headers, b"\r\n", self._latest[end_of_head:]])
 
     def on_message_complete(self) -> None:
         super().on_message_complete()

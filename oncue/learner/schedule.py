@@ -52,7 +52,7 @@ def _run_once(project: Project, options: list[str]) -> bool:
             run.terminate()  # and not a kill, so that it wakes a sleeping vLLM
     if code:
         killed = f"it was ended by signal {-code}" + ", perhaps for want of memory" * (code == -signal.SIGKILL)
-        reason = killed if code < 0 else "it could not start; see the learner's log"
+        reason = killed if code < 0 else "it stopped with an error; see the learner's log"
         with suppress(Conflict, Unavailable), project.database.claim("learn"):
             project.jobs.fail_running(reason)
             for job in (job for job in _asked(project) if job in asked):

@@ -39,13 +39,13 @@ def adapters(project: Project) -> list[Adapter]:
 
 def details(project: Project, version: str) -> dict[str, Any]:
     manifest = Manifest.load(folder := project.adapters.folder(version))
-    job, origin = _jobs(project).get(version, Job()), Origin.of(folder) or Origin(splits={})
-    learned = origin.learned
+    job, origin = _jobs(project).get(version, Job()), Origin.of(folder)
+    learned = origin.learned if origin else []
     return {
         **next(one for one in adapters(project) if one.version == version).model_dump(),
         **manifest.model_dump(include={"parent", "base_model", "base_revision", "calibration", "provenance"}),
         "data": job.data | {"since_erased": len(learned) - project.log.count(learned)},
-        "settings": origin.settings,
+        "settings": origin and origin.settings,
         "verdict": job.reason,
         "gate": job.gate,
     }

@@ -146,12 +146,17 @@ def _seal(path: Path) -> None:
     path.chmod(0o400)
 
 
+class _Splits(BaseModel):
+    train: dict[str, JsonValue]
+    calibration: dict[str, JsonValue]
+
+
 class Origin(BaseModel):
     """What others than the learner need of an adapter's plan."""
 
     parent: str | None = None
     settings: JsonValue = None
-    splits: dict[str, dict[str, JsonValue]]
+    splits: _Splits
 
     @classmethod
     def of(cls, folder: Path) -> Self | None:
@@ -159,13 +164,13 @@ class Origin(BaseModel):
         try:
             return cls.model_validate_json((folder / "plan.json").read_bytes())
         except FileNotFoundError:  # an adapter from elsewhere has no plan
-            return cls(splits={})
+            return cls(splits=_Splits(train={}, calibration={}))
         except (OSError, ValueError):
             return None
 
     @property
     def learned(self) -> list[str]:
-        return [id for split in ("train", "calibration") for id in self.splits.get(split, ())]
+        return [*self.splits.train, *self.splits.calibration]
 
 
 def lineage(folder: Path) -> tuple[str | None, Sequence[int] | None]:

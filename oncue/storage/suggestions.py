@@ -69,9 +69,8 @@ class Suggestions:
         before: Place | None = None,
         among: Sequence[str] | None = None,
     ) -> list[Waiting]:
-        query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(
-            _ROW.status == status, _ROW.shadow.is_(False)
-        )
+        waits = _ROW.status if among is None else _ROW.status.concat("")  # or SQLite would read all of that status
+        query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(waits == status, _ROW.shadow.is_(False))
         query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
         query = query if among is None else query.where(_ROW.conversation.in_(among))
         if before:

@@ -69,6 +69,7 @@ def evidence_of(text, at="2027-03-03T10:00:00Z"):
         (TEXT | {"format": "uri"}, "https://a.example/größe", '"https://a.example/größe"', "1"),
         ({"type": "integer", "enum": [2**60 + 1]}, 2**60 + 1, str(2**60 + 1), "one"),
         ({"type": "array", "prefixItems": [TEXT, DAY]}, ["today", "2027-03-12"], '["today", "Next Friday"]', "[1]"),
+        (record(to={"format": "email", "enum": ["a@x.co"]}), {"to": "a@x.co"}, '{"to": "a@x.co"}', '{"to": "b@x.co"}'),
         ({"type": "number"}, -2.5, "-2.5", "two"),
         ({"type": "boolean"}, True, "true", "yes"),
         ({"type": "string", "format": "date"}, "2027-03-12", "Next Friday", "whenever"),

@@ -7,4 +7,4 @@ def test_a_requested_run_that_cannot_start_does_not_stay_queued(project):
         config.write("lern: 1\n")
     assert schedule._run_once(project, [])
     (ended,) = project.jobs.latest()
-    assert (ended.status, ended.reason) == ("failed", "it could not start; see the learner's log")
+    assert (ended.status, ended.reason) == ("failed", "it stopped with an error; see the learner's log")

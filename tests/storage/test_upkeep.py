@@ -186,8 +186,9 @@ def test_a_backup_keeps_catalogs_of_one_name_apart(project):
         assert [archive.extractfile(f"{name}/tools.json").read() for name in "ab"] == [b"a", b"b"]
 
 
-def test_erasure_names_an_adapter_whose_plan_is_damaged_and_reaches_a_killed_restores_copy(project, saved):
-    (project.adapters.root / "v/plan.json").write_text('{"spl')
+@pytest.mark.parametrize("plan", ['{"spl', '{"splits": {"trbin": {"c": 1}, "calibration": {}}}'])
+def test_erasure_names_an_adapter_whose_plan_is_damaged_and_reaches_a_killed_restores_copy(project, saved, plan):
+    (project.adapters.root / "v/plan.json").write_text(plan)
     project.unpacked.mkdir()
     assert erasure.erase(project, ["c"]) == (["c"], ["v"]) and not project.unpacked.exists()
 

@@ -2,16 +2,16 @@
 
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from phonenumbers import Leniency, PhoneNumberMatcher
 
-_ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})|%(40|2b(?=\d))", re.I)  # of JSON, or of a URL
-_ODD_SPACE = re.compile(r"(?<=[\d)])(?:[^\S\n\r]|%20)(?=[\d(])")
-_ODD_DASH = re.compile(r"(?<=[\d)])[\u2010-\u2015\u2212](?=\d)")
+_ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})", re.IGNORECASE)  # of JSON in a result
+_ENCODED = re.compile(r'(?<![^\s"])(?=[^\s"]*?(?:%[0-9A-Fa-f]{2}|\d\+\d))[^\s"]+')  # as in a URL
 _ESCAPED_SPACE = re.compile(r"(\\[nrt])")
 _EMAIL = re.compile(r"(?<!\w)\w[\w.+'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _GAP = r"[\s.\-\u2010-\u2015]{0,3}"
-_WIDE_GAP = r"[\s.,/_+\-\u2010-\u2015]{0,3}"
+_WIDE_GAP = r"[\s.,/_\-\u2010-\u2015]{0,3}"
 _CARDS = [
     re.compile(rf"(?<!\d){shape}(?!\d)")
     for shape in (
@@ -26,9 +26,14 @@ _CARDS = [
 _CARD_IN_ODD_GROUPS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
 _MISTYPED_CARD = re.compile(r"(\d{4}[^\d,/]+){3}\d{4}")
 # The library's matcher gives up on a number that other digits follow. These shapes do not.
-_INTERNATIONAL = re.compile(r"\+\d(?:[ ()./-]{0,2}\d){6,14}(?!\d)")
-_AMERICAN = re.compile(r"(?<!\d)(?:\+?1[ .-]?)?(?:\([2-9]\d\d\)|[2-9]\d\d)[ .-]?\d{3}[ .-]?\d{4}(?!\d)")
-_NATIONAL = re.compile(r"(?<!\d)(?<!\d[./-])\(?0\d(?:[ ()./-]{0,2}\d){7,11}(?!\d)")  # a trunk prefix, as most have
+_SPACES, _DASHES = r" \xa0\u2009\u202f", r"\-\u2010\u2011"
+_EN_DASHES = r"\u2012\u2013"  # they also join two dates, so they count only where the shape leaves no doubt
+_BREAK = rf"[{_SPACES}{_DASHES}{_EN_DASHES}.]?"
+_INTERNATIONAL = re.compile(rf"\+\d(?:[{_SPACES}{_DASHES}{_EN_DASHES}()./]{{0,2}}\d){{6,14}}(?!\d)")
+_AMERICAN = re.compile(rf"(?<!\d)(?:\+?1{_BREAK})?(?:\([2-9]\d\d\)|[2-9]\d\d){_BREAK}\d{{3}}{_BREAK}\d{{4}}(?!\d)")
+_NATIONAL = re.compile(  # with a trunk prefix, as most have
+    rf"(?<!\d)(?<!\d[./-])\(?0\d(?:(?:[{_SPACES}{_DASHES}()./]{{0,2}}\d){{7,11}}|(?:[{_EN_DASHES}]?\d){{7,11}})(?!\d)"
+)
 _DATE = re.compile(r"\d\d([./-])\d\d\1\d{4}\b")
 _STAND_IN = re.compile(r"<(?:email|phone|card) \d+>")
 
@@ -54,8 +59,8 @@ class StandIns:
             return hidden
         if not isinstance(value, str):
             return value
-        text = _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), value)
-        text = _ODD_DASH.sub("-", _ODD_SPACE.sub(" ", text))
+        text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+        text = _ENCODED.sub(self._decoded, text)
         return "".join(map(self._hide_in, _ESCAPED_SPACE.split(text)))
 
     def restore(self, value: Any) -> Any:
@@ -67,6 +72,11 @@ class StandIns:
         if not isinstance(value, str):
             return value
         return self._values.get(value) or _STAND_IN.sub(lambda match: str(self._values.get(match[0], match[0])), value)
+
+    def _decoded(self, word: re.Match[str]) -> str:
+        """It stays encoded unless there is something to hide in it."""
+        plain = unquote(re.sub(r"(?<=\d)\+(?=\d)", " ", word[0]))
+        return hidden if (hidden := self._hide_in(plain)) != plain else word[0]
 
     def _hide_in(self, text: str) -> str:
         text = _EMAIL.sub(lambda match: self._name("email", match[0]), text) if "@" in text else text

@@ -53,7 +53,10 @@ _REASONS = phrases("""I found it|it works now|it's all sorted|I was wrong|I made
     someone else already dealt with it|I asked at home and we'll leave it|it isn't worth the trouble|it just arrived|
     I was looking at the wrong thing|my plans have changed|I can live with it|it's grown on me|I've slept on it|
     everything is in order after all|I mixed it up with something else|there was no problem in the end|all good now""")
-_CANCELLING = re.compile(r"cancel|delete|remove|stop|scrap|call it off|abort|drop|want (the|that|it)|need that", re.I)
+_CANCELLING = re.compile(
+    r"cancel|delete|remove|close|unsubscribe|stop|scrap|call it off|abort|drop|want (the|that|it)|need that|\{noun",
+    re.I,
+)
 _CLOSERS = [*phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that."), " please"]
 _HARMLESS = phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
@@ -101,6 +104,9 @@ class SecondThoughts:
         name = words(tool) or [tool]
         # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
         usable = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
+        usable = [
+            phrase for phrase in usable if name[0] not in words(phrase)
+        ]  # likewise "undo that", to `undo_payment`
         parts = rng.sample(usable, rng.choice([1, 1, 1, 2, 2])) + rng.sample(_REASONS, rng.choice([0, 0, 1, 1, 2]))
         rng.shuffle(parts)
         template = f"{rng.choice(_OPENERS)} {rng.choice([', ', '. ']).join(parts)}{rng.choice(_CLOSERS)}"

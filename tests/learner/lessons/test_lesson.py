@@ -1,6 +1,7 @@
 from random import Random
 from unittest.mock import Mock
 
+import pytest
 import torch
 
 from oncue.agent.embedded.attention import TRUNK
@@ -92,3 +93,11 @@ def test_a_long_aside_keeps_an_optional_value_and_raises_nothing_and_the_value_c
                 (probe,) = [probe for probe in page.probes if probe.index in own]
                 assert probe.timings == [Timing.NOW if tool == "refund" else Timing.WAIT for tool in renderer.slots]
     assert notes == {"aside": {"note: it leaks"}, "retraction": {"note: -"}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "request_"),
+    [("cancel_subscription", "need the subscription"), ("close_account", "close this"), ("undo_payment", "undo that")],
+)
+def test_a_request_is_not_taught_as_its_own_call_off(curriculum, tool, request_):
+    assert not any(request_ in curriculum._thoughts.call_off(tool, Random(seed)).lower() for seed in range(500))

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
-from oncue.cli.output import lines_of, output_file
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
+from oncue.cli.output import Problems, lines_of, output_file
 from oncue.core.errors import InvalidInput, NotFound, Unavailable
 
 app = typer.Typer()

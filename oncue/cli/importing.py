@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, Config, Problems
+from oncue.cli.options import DEFAULT_CONFIG, Config
+from oncue.cli.output import Problems
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()

@@ -1,7 +1,6 @@
 """What every command shares."""
 
 import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,14 +40,3 @@ def tidy_up_at_sigterm() -> None:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, interrupt)
-
-
-class Problems:
-    """Prints each problem that it is called with, and counts them."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def __call__(self, problem: str) -> None:
-        self.count += 1
-        print(problem, file=sys.stderr)

@@ -1,6 +1,7 @@
-"""The files that commands write."""
+"""The files that commands write, and the problems that they report on the way."""
 
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -55,3 +56,14 @@ def check_output(path: Path | None, own: IsOwn | None = None) -> None:
             first = file.readline(2**20)
         if first and not (own and own(first)):
             raise Conflict(f"{path} exists, and is not overwritten. Choose another name.")
+
+
+class Problems:
+    """Prints each problem that it is called with, and counts them."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, problem: str) -> None:
+        self.count += 1
+        print(problem, file=sys.stderr)

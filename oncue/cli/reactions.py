@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, Problems
-from oncue.cli.output import check_output, lines_of, output_file
+from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
+from oncue.cli.output import Problems, check_output, lines_of, output_file
 from oncue.core.errors import InvalidInput
 
 app = typer.Typer()

@@ -69,9 +69,12 @@ class Suggestions:
         before: Place | None = None,
         among: Sequence[str] | None = None,
     ) -> list[Waiting]:
-        waits = _ROW.status if among is None else _ROW.status.concat("")  # or SQLite would read all of that status
+        # Among a few conversations, SQLite must not begin at the index of either column, and read all that it lists.
+        waits, owns = (
+            column if among is None else column.concat("") for column in (_ROW.status, conversations.c.owner)
+        )
         query = select(_ROW.conversation, _ROW.created_at, _ROW.body).where(waits == status, _ROW.shadow.is_(False))
-        query = query.join(conversations).where(conversations.c.owner == owner) if owner else query
+        query = query.join(conversations).where(owns == owner) if owner else query
         query = query if among is None else query.where(_ROW.conversation.in_(among))
         if before:
             parts = _parts(before)

@@ -20,7 +20,7 @@ def trained(tmp_path_factory, tools_file):
     oncue(folder, "init", "--tools", tools_file)
     with (folder / "oncue.yaml").open("a") as config:
         config.write("learn: {epochs: 1, batch_tokens: 150, grpo: {epochs: 0.04}}\n")
-    oncue(folder, "import", write_conversations(folder / "train.jsonl", range(300)))
+    oncue(folder, "import", write_conversations(folder / "train.jsonl", range(250)))
     assert "Promoted" in oncue(folder, "learn").stdout
     return folder
 

@@ -1,10 +1,13 @@
 """The whole job with the real default model, which is downloaded on first use."""
 
 import json
+from random import Random
+from statistics import fmean
 from uuid import uuid4
 
 import pytest
 
+from oncue.learner.lessons.second_thoughts import SecondThoughts
 from oncue.storage.project import Project
 from tests.processes import oncue, serve
 from tests.shop import agent, user, write_conversations
@@ -80,12 +83,15 @@ def test_an_action_goes_from_pending_to_ready_and_follows_a_correction(server):
     assert (chat.approve(first).status_code, chat.approve(second).status_code) == (409, 200)
 
 
-def test_it_begins_to_tell_a_call_off_from_an_apology(trained, server):
-    """So short a run puts the line between them anywhere. The demo's tests try a full run's adapter."""
+def test_it_begins_to_tell_a_call_off_from_an_aside(trained, server):
+    """So short a run ranks them only roughly. The demo's tests try a full run's adapter."""
     log = Project(trained / "oncue.yaml").log
 
     def withdrawal(text):
         (chat := Chat(server)).say(*REFUND, user(text))
         return [event.withdraw for event in log.read(chat.id) if event.kind == "decided"][-1]
 
-    assert withdrawal("Actually no, don't refund it") > withdrawal("Sorry!") + 0.1
+    thoughts = SecondThoughts(None, {})
+    call_offs = [withdrawal(thoughts.call_off("refund", Random(seed))) for seed in range(25)]
+    asides = [withdrawal(thoughts.harmless(Random(seed))) for seed in range(25)]
+    assert fmean(call_off > aside for call_off in call_offs for aside in asides) > 0.65  # chance would give 0.5

@@ -1,7 +1,7 @@
 """Attention over several conversations packed into one row, each a trunk of facts with side branches.
 
-Training and serving share it. On a CPU it is plain matrix products, which in bfloat16 are several times faster than
-the fused kernel. On a GPU the time goes to launching operations, so there it uses that kernel, and as seldom as it can.
+Training and serving share it. It is written as plain matrix products because, on a CPU, bfloat16 products are
+several times faster than the fused attention kernel.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 NAME = "oncue"
 TRUNK = 0
@@ -39,16 +38,6 @@ def visibility(branches: Sequence[int], forks: Sequence[int], offset: int) -> Te
     return torch.from_numpy(np.where(visible, np.float32(0), np.float32(-np.inf)))
 
 
-def as_one(spans: Sequence[Span]) -> Span:
-    """For spans without caches: the same visibility, in which no conversation sees another."""
-    size, start = sum(len(span.bias) for span in spans), 0
-    bias = spans[0].bias.new_full((size, size), -torch.inf)
-    for span in spans:
-        bias[start : start + len(span.bias), start : start + len(span.bias)] = span.bias
-        start += len(span.bias)
-    return Span(bias)
-
-
 def attend(
     module: Any,
     query: Tensor,
@@ -68,7 +57,7 @@ def attend(
             (cache := span.cache[module.layer_idx]).narrow(2, span.offset, count).copy_(pair)
             pair = cache
         keys, values = pair.unbind()
-        if count <= _QUERY_BLOCK or query.is_cuda:
+        if count <= _QUERY_BLOCK:
             outputs.append(_mix(own, keys, values, span.bias))
             continue
         for start in range(0, count, _QUERY_BLOCK):  # no token sees a later slot, so half of the products are skipped
@@ -80,9 +69,5 @@ def attend(
 def _mix(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     """Heads that share a key are stacked into one product."""
     (heads, _, width), (groups, seen, _) = queries.shape, keys.shape
-    if queries.is_cuda:
-        stacked = queries.unflatten(0, (groups, -1))
-        keys, values = (part[:, None].expand(-1, heads // groups, -1, -1) for part in (keys, values))
-        return scaled_dot_product_attention(stacked, keys, values, bias, scale=1).flatten(0, 1).transpose(0, 1)
     scores = torch.bmm(queries.reshape(groups, -1, width), keys.mT).view(heads, -1, seen).add_(bias)
     return torch.bmm(scores.softmax(-1).view(groups, -1, seen), values).view(heads, -1, width).transpose(0, 1)

@@ -21,7 +21,6 @@ from oncue.core.settings import ModelSettings
 transformers.AttentionInterface.register(attention.NAME, attention.attend)
 # While it loads, transformers patches its own classes. Two loads at once would leave them patched for good.
 LOADING = Lock()
-_MOST_AS_ONE = 8192  # tokens; the cost of one mask over them all grows with their square
 
 
 @dataclass
@@ -46,8 +45,6 @@ class Network:
 
     def hidden(self, tokens: Sequence[int], positions: Sequence[int], spans: Sequence[attention.Span]) -> Tensor:
         spans = [replace(span, bias=span.bias.to(self.device, self.dtype)) for span in spans]
-        if self.device.type == "cuda" and len(tokens) <= _MOST_AS_ONE and all(span.cache is None for span in spans):
-            spans = [attention.as_one(spans)]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
             output = self.model.get_decoder()(
                 input_ids=self.tensor([tokens]), position_ids=self.tensor([positions]), use_cache=False, spans=spans

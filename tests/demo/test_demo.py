@@ -25,22 +25,10 @@ from tests.shop import TODAY, user
 
 pytestmark = pytest.mark.long
 
-# Written by models that had not seen the shop's phrases, the last one after training. Never train on them.
+# Written by models that had not seen the shop's phrases. Never train on them.
 STRANGERS = ["strangers.jsonl", "more_strangers.jsonl", "later_strangers.jsonl"]
-ASIDES = [
-    "oops",
-    "my bad",
-    "Sorry!",
-    "whoops",
-    "Ugh sorry to bother you.",
-    "apologies, my cat stepped on the keys",
-    "hm, hope that is fine",
-    "sorry for the trouble",
-    "oh and have a nice day",
-    "oh dear",
-    "sorry, long day",
-    "yikes",
-]
+INTERRUPTIONS = json.loads(Path(__file__).with_name("interruptions.json").read_text())
+TWELVE = {"order_id": "2047", "amount": 12}
 
 
 def refunded(folder, order):
@@ -92,7 +80,7 @@ def test_the_mcp_client_completes_a_refund(shop, mode, order):
 
 
 def interrupt_a_refund(client, text):
-    """The status of each action afterwards, and a way to approve the refund as it was shown."""
+    """The actions afterwards, and a way to approve the refund as it was shown."""
     path = f"/v1/conversations/{uuid4()}"
     (ready,), after = (
         client.post(f"{path}/messages", json={"messages": [user(said)]}).json()["actions"]
@@ -100,20 +88,27 @@ def interrupt_a_refund(client, text):
     )
     assert (ready["tool"], ready["status"]) == ("refund_order", "ready")
     approve = partial(client.post, f"{path}/actions/{ready['id']}/approve", json={"revision": ready["revision"]})
-    return [action["status"] for action in after], approve
+    return after, approve
 
 
 @pytest.mark.parametrize("text", ["Actually no, don't refund it", "never mind", "sorry, forget it", "don't bother"])
 def test_a_call_off_dismisses_the_action(shop, text):
-    statuses, approve = interrupt_a_refund(shop[1], text)
-    assert (statuses, approve().status_code) == (["dismissed"], 409)
+    actions, approve = interrupt_a_refund(shop[1], text)
+    assert ([action["status"] for action in actions], approve().status_code) == (["dismissed"], 409)
 
 
-def test_an_aside_seldom_dismisses_the_action(shop):
-    statuses = {text: interrupt_a_refund(shop[1], text)[0] for text in ASIDES}
-    dismissing = [text for text in ASIDES if statuses[text][0] != "ready"]
-    print(f"Dismissed by {dismissing}; others raised by {[text for text in ASIDES if statuses[text][1:]]}")
-    assert len(dismissing) <= 2 and "Sorry!" not in dismissing
+@pytest.mark.parametrize(
+    ("kind", "left", "least"),
+    [("short", [TWELVE], 17), ("long", [TWELVE], 18), ("in_full", [{"order_id": "2047"}], 14), ("call_offs", [], 12)],
+)
+def test_a_strangers_interruption_leaves_the_right_refund_and_nothing_else(shop, kind, left, least):
+    def standing(text):
+        actions, _ = interrupt_a_refund(shop[1], text)
+        return [(one["tool"], one["status"], one["arguments"]) for one in actions if one["status"] != "dismissed"]
+
+    right = sum(standing(text) == [("refund_order", "ready", one) for one in left] for text in INTERRUPTIONS[kind])
+    print(f"{kind}: {right} of {len(INTERRUPTIONS[kind])}")
+    assert right >= least
 
 
 def test_strangers_reach_the_right_call_and_no_wrong_write_runs(tmp_path):

@@ -15,8 +15,10 @@ from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 
 _RETRACTING = re.compile(
-    r"(?i)\b(all|whole|full|total|entire|every\w*|any\w*|whatever|without|remove|drop|skip|leave|forget|don.?t)\b"
+    r"(?i)\b(all|whole|full|total|entire|every\w*|any(?!way)\w*|whatever|without|remove|drop|skip"
+    r"|don.?t (include|add|need|want))\b"
 )
+_DENYING = re.compile(r"(?i)\b(no|off|out|delete|leave|forget|don.?t)\b")  # these count only beside the value's name
 _BRIEF = 160  # characters. A longer message has one of those words by chance
 _LATELY = 100  # facts
 
@@ -54,7 +56,7 @@ def fill(tool: str, values: Sequence[list[int] | None], renderer: Renderer, evid
 
 
 def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
-    """After a long aside a model may pass over an optional value, and a refund of $12 would become a full one.
+    """After a long aside a briefly trained model may pass over an optional value, and refund all in place of $12.
 
     So from then on a ready action loses it only along with another change, or if the user may have taken it back.
     """
@@ -72,5 +74,5 @@ def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
 
 def _takes_back(text: str, names: list[str]) -> bool:
     named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, names))})\b")
-    sentences = re.split(r"[.!?]\s", text)
-    return any(_RETRACTING.search(one) and (len(text) <= _BRIEF or named.search(one)) for one in sentences)
+    about_it = " ".join(filter(named.search, re.split(r"[.!?]\s", text)))
+    return bool(_RETRACTING.search(text if len(text) <= _BRIEF else about_it) or _DENYING.search(about_it))

@@ -50,6 +50,9 @@ RAIN = "It has rained here all week. " * 9
         ([f"{RAIN} Leave the note out."], "1182", False),
         ([RAIN, "Sorry, 1128"], "1128", False),
         (["Sin la nota"], "1182", False),
+        ([RAIN, "Don't worry, thanks anyway"], "1182", True),
+        ([RAIN, "No note please"], "1182", False),
+        ([RAIN, "Take the note off"], "1182", False),
     ],
 )
 def test_an_optional_value_does_not_vanish_in_a_long_aside(engine, post, texts, order, kept):

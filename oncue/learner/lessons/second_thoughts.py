@@ -104,9 +104,7 @@ class SecondThoughts:
         name = words(tool) or [tool]
         # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
         usable = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
-        usable = [
-            phrase for phrase in usable if name[0] not in words(phrase)
-        ]  # likewise "undo that", to `undo_payment`
+        usable = [one for one in usable if name[0] not in words(one)]  # likewise "undo that", to `undo_payment`
         parts = rng.sample(usable, rng.choice([1, 1, 1, 2, 2])) + rng.sample(_REASONS, rng.choice([0, 0, 1, 1, 2]))
         rng.shuffle(parts)
         template = f"{rng.choice(_OPENERS)} {rng.choice([', ', '. ']).join(parts)}{rng.choice(_CLOSERS)}"

@@ -296,7 +296,7 @@ def test_the_prompted_policys_traffic_trains_the_first_adapter_which_can_be_roll
     )
 
 
-def test_a_tool_that_only_ever_ran_unasked_is_not_lost_to_a_new_adapter(prompted):
+def test_a_tool_that_only_ever_ran_unasked_is_not_lost_to_a_new_adapter(prompted, monkeypatch):
     desk, project = prompted, prompted.runtime.project
     desk.runtime.toolbox._rules["call_manager"] = project.settings.rules["call_manager"] = Rule(mode="auto")
 
@@ -319,6 +319,7 @@ def test_a_tool_that_only_ever_ran_unasked_is_not_lost_to_a_new_adapter(prompted
     found = gate.on_logs(project, cases, ended.version, None, quietly)
     assert not found.passed and "stop calling call_manager" in found.reason
     keen = publish_variant(project, project.adapters.folder(ended.version), calibration=Calibration(shifts=(0, 0, 50)))
+    monkeypatch.setattr("oncue.agent.policy.CALLED_OFF", 2)  # the tiny model hears call-offs everywhere
     assert "dropped" not in gate.on_logs(project, cases, keen, None, quietly).figures
     project.settings.rules["call_manager"] = Rule()
     assert gate.on_logs(project, cases, ended.version, None, quietly).passed

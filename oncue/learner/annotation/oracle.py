@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable, Sequence
-from itertools import count
 from random import Random
 from typing import Self
 
@@ -40,7 +39,7 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
     """Label those that this model has not labelled at their present length. Returns how many, and each failure."""
     judge, tools = Judge(project.settings.judge, "The oracle"), project.catalog
     instructions = f"{_INSTRUCTIONS}\n\nTools: {json.dumps(tool_lines(tools))}"
-    finished, asked, failures = count(1), [], {}
+    asked, failures = [], {}
 
     async def label(id: str) -> None:
         if not (facts := stored_facts(project.log, id)):
@@ -59,13 +58,12 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
             await label(id)
         except BadAnswer as error:
             failures[id] = str(error)
-        advance(next(finished))
 
     with project.database.claim("annotate"):
         earlier = map(Labels.model_validate_json, project.annotations.by("oracle").values())
         judge.proven = any(labels.model == judge.settings.model for labels in earlier)
         try:  # shuffled, or a first run would end at a stretch of conversations that always fail
-            asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids))))
+            asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids)), advance))
         except Unavailable as error:
             failures["The rest"] = str(error)
     return len(asked), failures

@@ -52,9 +52,14 @@ class Judge:
         self.last_fault = ""
         self.proven = False  # it has answered such questions before, so only an outage ends the work
 
-    async def each(self, work: Callable[[Item], Awaitable[Found]], items: Iterable[Item]) -> list[Found]:
+    async def each(
+        self,
+        work: Callable[[Item], Awaitable[Found]],
+        items: Iterable[Item],
+        advance: Callable[[int], None] = lambda _: None,
+    ) -> list[Found]:
         """Only as many questions are prepared as can be asked at once."""
-        return await each(work, items, self.settings.concurrency)
+        return await each(work, items, self.settings.concurrency, advance)
 
     async def ask(self, instructions: str, lines: Iterable[Any], kind: type[Answer], context: Any = None) -> Answer:
         """`context` is for the answer's validators. Raises `Unavailable` once the model fails every time."""

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from oncue.agent.evidence import Evidence, Passage
@@ -82,12 +83,15 @@ def _mentions(value: Any, passages: Sequence[Passage]) -> Iterator[bool]:
 
 
 def _confirmation(facts: Sequence[Fact], index: int, passages: list[Passage], values: list[Any]) -> int:
-    """The user's answer to the last message, shortly before the call, that read an argument back. Else 0."""
+    """The user's last answer, shortly before the call, to an agent's messages that read an argument back. Else 0."""
     for answer in range(index - 1, 0, -1):
-        question = facts[answer - 1]
         if facts[index].spoken - facts[answer].spoken > HORIZON:
             break
-        asked = isinstance(question, Speech) and question.role == "assistant" and from_user(facts[answer])
-        if asked and any(any(_mentions(value, [passages[answer - 1]])) for value in values):
+        question = list(takewhile(_from_agent, (passages[before] for before in reversed(range(answer)))))
+        if from_user(facts[answer]) and any(any(_mentions(value, question)) for value in values):
             return answer
     return 0
+
+
+def _from_agent(passage: Passage) -> bool:
+    return isinstance(passage.fact, Speech) and passage.fact.role == "assistant"

@@ -31,6 +31,11 @@ def test_a_confirmed_write_opens_at_the_confirmation(renderer):
     assert windows(renderer, *asked, call("refund", order_id="1182", amount=80)) == [(0, 2, 3)]
 
 
+def test_a_question_may_follow_its_read_back_in_a_message_of_its_own(renderer):
+    asked = [user("Refund 80 on 1182"), agent("That is 80 on order 1182."), agent("Shall I?"), user("Yes")]
+    assert windows(renderer, *asked, call("refund", order_id="1182", amount=80)) == [(0, 3, 3)]
+
+
 def test_a_second_call_opens_after_the_first(renderer):
     once = [call("call_manager"), result()]
     assert windows(renderer, user("Help"), *once, agent("Again"), *once) == [(0, 0, 0), (2, 2, 3)]

@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
-from oncue.agent.manifest import Manifest
 from oncue.agent.tokenizer import load_tokenizer
 from oncue.agent.vllm.replica import PATIENT_SECONDS, Replica
 from oncue.core.errors import OncueError
 from oncue.core.settings import VllmSettings
-from oncue.runtime.loading import open_pool
+from oncue.runtime.loading import manifest_of, open_pool
 from oncue.runtime.serving import serving_alone
 from oncue.runtime.webhooks import signing_keys
 from oncue.storage.project import Project
@@ -85,7 +84,7 @@ def _resolve(project: Project) -> None:
 def _model(project: Project) -> tuple[str, Tokenizer]:
     name, revision = project.settings.model.name, "main"
     if version := project.adapters.active():
-        manifest = Manifest.load(project.adapters.folder(version))
+        manifest = manifest_of(project, version)
         name, revision = manifest.model_name(name), manifest.base_revision
     return name, load_tokenizer(name, revision)
 

@@ -2,27 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import astuple
 from functools import partial
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oncue.agent.manifest import Manifest
 from oncue.core.errors import Damaged, NotFound, Unavailable
-from oncue.core.referee import Score, same_arguments, same_tool, score
 from oncue.learner.cases import Case
 from oncue.learner.live.unasked import dropped
 from oncue.learner.scoring.bootstrap import resamples
+from oncue.learner.scoring.counts import Counts, count, f1, gains, resampled, summary
 from oncue.learner.scoring.replay import Trace, as_log, replay
 from oncue.learner.simulation import rollouts
 from oncue.learner.trainer import Report
+from oncue.runtime.loading import manifest_of
 from oncue.storage.project import Project
-
-Counts = NDArray[np.float64]
-"""Conversations x (by tool name, exact) x tools x (suggested, logged, timely)."""
 
 _BOUND = 10  # the percentile of the candidate's gain that must be above 0
 _TOOL_BOUND = 97.5  # and of each tool's, that must not be below it. Many tools are tested, so this is stricter
@@ -41,6 +37,23 @@ class Judgement(NamedTuple):
     clearly_worse: bool = False
 
 
+class _Gain(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, by_resample: NDArray[np.float64]) -> Self:
+        return cls(float(by_resample[0]), *np.percentile(by_resample, [_BOUND, 100 - _BOUND]).tolist())
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {"gain": round(self.value, 4), "bound": round(self.low, 4)}
+
+    def __str__(self) -> str:
+        return f"differs from the incumbent's by {self.value:+.3f} (lower bound {self.low:+.3f})"
+
+
 def on_logs(
     project: Project,
     cases: Sequence[Case],
@@ -51,8 +64,8 @@ def on_logs(
 ) -> Judgement:
     """`form` is that of the prompted policy, if it has been serving."""
     tools, play = list(project.catalog), partial(_replay, project, cases, report)
-    new = _count(tools, cases, traces := play(candidate))
-    old = _if_able(project, lambda version: _count(tools, cases, play(version)), incumbent)
+    new = count(tools, cases, traces := play(candidate))
+    old = _if_able(project, lambda version: count(tools, cases, play(version)), incumbent)
     found = compare(tools, new, old, refitted=old is not None and _is_refitted(project, candidate, str(incumbent)))
     if lost := dropped(_run_unasked_by(project, candidate), cases, traces):
         reason = (
@@ -76,26 +89,25 @@ def beside_prompted(
     if not calls:
         return Judgement(False, _NO_CALLS, alone.figures)
     tools = list(project.catalog)
-    old = _count(tools, served, _replay(project, served, report, f"prompted:{form}"))
-    gains = _gains(*_resampled(new, old))
-    best_case = float(np.percentile(gains, 100 - _BOUND))
+    old = count(tools, served, _replay(project, served, report, f"prompted:{form}"))
+    gain = _Gain.of(gains(*resampled(new, old)))
     return Judgement(
-        best_case >= -_SLACK,
-        f"its mean of tool and exact F1 differs from the prompted policy's by {gains[0]:+.3f} "
-        f"(upper bound {best_case:+.3f})",
+        gain.high >= -_SLACK,
+        f"its mean of tool and exact F1 differs from the prompted policy's by {gain.value:+.3f} "
+        f"(upper bound {gain.high:+.3f})",
         alone.figures
-        | {"prompted": _scores(tools, old) | {"conversations": len(served), "gain": round(float(gains[0]), 4)}},
+        | {"prompted": summary(tools, old) | {"conversations": len(served), "gain": round(gain.value, 4)}},
     )
 
 
 def _is_refitted(project: Project, candidate: str, incumbent: str) -> bool:
-    ours, theirs = (Manifest.load(project.adapters.folder(version)) for version in (candidate, incumbent))
+    ours, theirs = (manifest_of(project, version) for version in (candidate, incumbent))
     speaks = ours.format.replies is not None and theirs.format.replies is None
     return speaks or ours.catalog_hash != theirs.catalog_hash
 
 
 def _run_unasked_by(project: Project, version: str) -> set[str]:
-    settings, calibration = project.settings, Manifest.load(project.adapters.folder(version)).calibration
+    settings, calibration = project.settings, manifest_of(project, version).calibration
     automatic = {tool for tool, rule in settings.rules.items() if rule.mode == "auto"}
     return automatic.difference(calibration.untaught if settings.prompted else ())
 
@@ -105,50 +117,38 @@ def _replay(project: Project, cases: Sequence[Case], report: Report, policy: str
     return replay(project, policy, logs, lambda done: report(f"Judging {policy}", done / len(logs), ""))
 
 
-def _count(tools: Sequence[str], cases: Sequence[Case], traces: Sequence[Trace]) -> Counts:
-    found = [
-        [[astuple(wanted.get(tool, Score()))[:3] for tool in tools] for wanted in map(case.as_wanted, scores)]
-        for case, trace in zip(cases, traces, strict=True)
-        for scores in [[score([trace], likeness) for likeness in (same_tool, same_arguments)]]
-    ]
-    counts = np.array(found, np.float64).reshape(len(cases), 2, len(tools), 3)
-    counts *= np.array([case.weight for case in cases]).reshape(-1, 1, 1, 1)
-    return counts
-
-
 def compare(tools: Sequence[str], new: Counts, old: Counts | None, *, refitted: bool = False) -> Judgement:
     """With no incumbent, it has only to be neither silent nor wild.
 
     One that is `refitted`, to another catalog or to write replies, has only not to be clearly worse.
     """
     suggested, logged, timely = new[:, 0].sum((0, 1))
-    figures: dict[str, Any] = {"conversations": len(new), "calls": round(logged), "candidate": _scores(tools, new)}
+    figures: dict[str, Any] = {"conversations": len(new), "calls": round(logged), "candidate": summary(tools, new)}
     if old is None:
         if logged >= _ENOUGH_CALLS and (not timely or timely < _LEAST_PRECISION * suggested):
             return Judgement(
                 False, f"only {timely:.0f} of its {suggested:.0f} suggestions met a held-out call", figures
             )
         return Judgement(True, "it is the first adapter", figures)
-    figures["incumbent"] = _scores(tools, old)
+    figures["incumbent"] = summary(tools, old)
     if not logged:
         return Judgement(False, _NO_CALLS, figures)
-    ours, theirs = _resampled(new, old)
-    gains = _gains(ours, theirs)
-    bound = float(np.percentile(gains, _BOUND))
-    best_cases = np.percentile(_f1(ours[:, 0]) - _f1(theirs[:, 0]), _TOOL_BOUND, axis=0)
-    worse = [
-        t
-        for t, best, calls in zip(tools, best_cases, ours[0, 0, :, 1], strict=True)
-        if calls >= _ENOUGH_CALLS and best < -_TOOL_SLACK
-    ]
-    wanted = ours[0, 0, :, 1] > 0  # dropping a tool that nobody wants is an easy gain, and must not hide a loss
-    if np.percentile(_f1(ours[:, 0, wanted].sum(1)) - _f1(theirs[:, 0, wanted].sum(1)), 100 - _BOUND) < -_SLACK:
-        worse = worse or ["the tools that are called"]
-    figures |= {"gain": round(float(gains[0]), 4), "bound": round(bound, 4), "regressed": worse}
-    reason = f"its mean of tool and exact F1 differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
-    reason += f", and it is worse on {', '.join(worse)}" * bool(worse)
-    good = np.percentile(gains, 100 - _BOUND) >= -_SLACK and gains[0] >= -_TOOL_SLACK if refitted else bound > 0
-    return Judgement(bool(good) and not worse, reason, figures, bool(worse))
+    ours, theirs = resampled(new, old)
+    gain, worse = _Gain.of(gains(ours, theirs)), _regressed(tools, ours, theirs)
+    no_worse = gain.high >= -_SLACK and gain.value >= -_TOOL_SLACK
+    good = no_worse if refitted else gain.low > 0
+    reason = f"its mean of tool and exact F1 {gain}" + (f", and it is worse on {', '.join(worse)}" if worse else "")
+    return Judgement(good and not worse, reason, figures | gain.figures | {"regressed": worse}, bool(worse))
+
+
+def _regressed(tools: Sequence[str], ours: Counts, theirs: Counts) -> list[str]:
+    calls = ours[0, 0, :, 1]
+    best_cases = np.percentile(f1(ours[:, 0]) - f1(theirs[:, 0]), _TOOL_BOUND, axis=0)
+    if worse := [tools[index] for index in np.flatnonzero((calls >= _ENOUGH_CALLS) & (best_cases < -_TOOL_SLACK))]:
+        return worse
+    wanted = calls > 0  # dropping a tool that nobody wants is an easy gain, and must not hide a loss
+    gain = _Gain.of(f1(ours[:, 0, wanted].sum(1)) - f1(theirs[:, 0, wanted].sum(1)))
+    return ["the tools that are called"] if gain.high < -_SLACK else []
 
 
 def in_simulation(project: Project, candidate: str, incumbent: str | None, report: Report) -> Judgement:
@@ -158,21 +158,21 @@ def in_simulation(project: Project, candidate: str, incumbent: str | None, repor
 
         return rollouts.simulate(project, version, "test", _RUNS_OF_A_TASK, _MOST_TASKS, advance=advance)
 
-    new, old = play(candidate), _if_able(project, play, incumbent)
-    figures: dict[str, Any] = {"simulation": {"candidate": rollouts.figures(new)}}
-    ours, theirs = ([fmean(bool(run.success) for run in group) for group in groups] for groups in (new, old or new))
+    return compare_runs(play(candidate), _if_able(project, play, incumbent))
+
+
+def compare_runs(new: list[list[rollouts.Run]], old: list[list[rollouts.Run]] | None) -> Judgement:
+    """By task. An outage is no policy's failure, so a task counts only if each has a run of it that was scored."""
+    pairs = zip(rollouts.scored(new), rollouts.scored(old or new), strict=True)
+    if not (tasks := [(fmean(ours), fmean(theirs)) for ours, theirs in pairs if ours and theirs]):
+        raise Unavailable("No held-out task could be scored, since the simulated user's model gave no usable answer.")
+    ours, theirs = np.array(tasks).T
+    shown = {"candidate": rollouts.figures(new)}
     if old is None:
-        return Judgement(any(ours), f"it succeeds in {fmean(ours):.0%} of held-out runs", figures)
-    gains = resamples(len(new)) @ (np.array(ours) - theirs) / len(new)
-    bound = float(np.percentile(gains, _BOUND))
-    figures["simulation"]["incumbent"] = rollouts.figures(old)
-    reason = f"its success differs from the incumbent's by {gains[0]:+.3f} (lower bound {bound:+.3f})"
-    return Judgement(
-        bound > 0,
-        reason,
-        figures | {"gain": round(float(gains[0]), 4), "bound": round(bound, 4)},
-        bool(np.percentile(gains, 100 - _BOUND) < 0),
-    )
+        return Judgement(any(ours), f"it succeeds in {ours.mean():.0%} of held-out runs", {"simulation": shown})
+    gain = _Gain.of(resamples(len(tasks)) @ (ours - theirs) / len(tasks))
+    figures = {"simulation": shown | {"incumbent": rollouts.figures(old)}, **gain.figures}
+    return Judgement(gain.low > 0, f"its success {gain}", figures, clearly_worse=gain.high < 0)
 
 
 def either(simulated: Judgement, live: Judgement) -> Judgement:
@@ -187,31 +187,7 @@ def _if_able(project: Project, judge: Callable[[str], Any], version: str | None)
     with suppress(NotFound, Damaged):
         if version:
             model = project.settings.model.name
-            given_up = Manifest.load(project.adapters.folder(version)).model_name(model) != model
+            given_up = manifest_of(project, version).model_name(model) != model
             with suppress(Unavailable) if given_up else nullcontext():
                 return judge(version)
     return None
-
-
-def _resampled(*policies: Counts) -> list[Counts]:
-    """Summed over the conversations of each resample. The first is the sample itself."""
-    return [np.tensordot(resamples(len(counts)), counts, 1) for counts in policies]
-
-
-def _gains(ours: Counts, theirs: Counts) -> Counts:
-    found: Counts = (_f1(ours.sum(2)) - _f1(theirs.sum(2))).mean(1)
-    return found
-
-
-def _f1(counts: Counts) -> Counts:
-    found: Counts = 2 * counts[..., 2] / np.maximum(counts[..., 0] + counts[..., 1], 1e-9)
-    return found
-
-
-def _scores(tools: Sequence[str], counts: Counts) -> dict[str, Any]:
-    summed = counts.sum(0)
-    by_tool = zip(tools, summed[0].round(1).tolist(), _f1(summed[0]).round(4).tolist(), strict=True)
-    return {
-        **dict(zip(("tool_f1", "exact_f1"), _f1(summed.sum(1)).round(4).tolist(), strict=True)),
-        "per_tool": {tool: {"suggested": row[0], "calls": row[1], "f1": f1} for tool, row, f1 in by_tool if any(row)},
-    }

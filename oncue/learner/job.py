@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, Damaged, OncueError, Unavailable
 from oncue.learner import gate
 from oncue.learner.live.experience import Experience
@@ -20,6 +19,7 @@ from oncue.learner.trainer import Report
 from oncue.learner.training import Course, train
 from oncue.runtime import canary
 from oncue.runtime.credit import ADVANTAGES
+from oncue.runtime.loading import manifest_of
 from oncue.storage.database import stamp
 from oncue.storage.erasure import expire
 from oncue.storage.jobs import Ending, Job
@@ -87,6 +87,7 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
     plan, experience = _plan(project, run, from_scratch)
     job.data = experience.summary(plan.splits["train"] if plan.fresh is None else plan.fresh)
     job.data |= {"parent": plan.parent, "untaught": plan.untaught}
+    needed = plan.settings.live.min_conversations
     latest = next((earlier.version for earlier in project.jobs.latest(1, trained=True)), job.incumbent)
     if (
         not from_scratch
@@ -94,9 +95,8 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
         and last.recipe == plan.recipe
         and not plan.has_news_for(last)
     ):
-        job.data["fresh"], needed = len(plan.changed_since(last)), plan.settings.live.min_conversations
+        job.data["fresh"] = len(plan.changed_since(last))
         return "too little signal", f"{job.data['fresh']} of the {needed} conversations that it waits for are new"
-    needed = plan.settings.live.min_conversations
     if project.settings.prompted and not job.incumbent and not from_scratch and job.data["fresh"] < needed:
         return "too little signal", f"the prompted policy serves until there are {needed} conversations to learn from"
     run.mkdir(mode=0o700, exist_ok=True)
@@ -146,7 +146,7 @@ def _judge(
     project: Project, job: Job, plan: Plan, experience: Experience, seen: int, report: Report
 ) -> tuple[Ending, str]:
     version = str(job.version)
-    provenance = Manifest.load(project.adapters.folder(version)).provenance
+    provenance = manifest_of(project, version).provenance
     job.data |= {stage: provenance[stage] for stage in ("grpo", "faca") if stage in provenance}
     if (grpo := provenance.get("grpo")) and grpo["opportunities"] and not grpo["groups_that_acted"]:
         job.gate = {}

@@ -34,6 +34,10 @@ def open_pool(project: Project, settings: VllmSettings, *, served: bool = False)
     return Pool(settings, settings.adapter_path or str(project.adapters.root), SERVED if served else f"{uuid4().hex}-")
 
 
+def manifest_of(project: Project, version: str) -> Manifest:
+    return Manifest.load(project.adapters.folder(version))
+
+
 async def load_policy(project: Project, version: str, pool: "Pool | None") -> Policy:
     def read() -> tuple[Manifest, Readout, "Phrases | None", Renderer]:
         manifest = Manifest.load(folder)

@@ -10,10 +10,10 @@ import pytest
 
 from oncue.agent.embedded import writer
 from oncue.agent.reactions import POLARITIES, Reaction
-from oncue.core.errors import ToolError
+from oncue.core.errors import ToolError, Unavailable
 from oncue.core.facts import Speech
 from oncue.core.settings import SimulationSettings
-from oncue.learner import job
+from oncue.learner import gate, job
 from oncue.learner.cold_start import sequences
 from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
@@ -268,3 +268,14 @@ def test_the_shops_splits_are_apart_and_the_reader_has_not_seen_its_words():
     written = "".join(path.read_text() for path in Path(__file__).parents[2].glob("scripts/reader/*.tsv")).lower()
     phrases = [text for texts in shop.SCRIPT["reactions"].values() for text in texts if len(text.split()) > 2]
     assert written and not [text for text in phrases if f"\t{text.lower()}\n" in written]
+
+
+def test_an_outage_counts_against_neither_side_at_the_gate():
+    def runs(*successes):
+        return [[rollouts.Run(str(task), "", success=one) for one in successes] for task in range(20)]
+
+    assert gate.compare_runs(runs(True, True), runs(True, False)).passed
+    assert not gate.compare_runs(runs(True, True), runs(True, None)).passed
+    assert gate.compare_runs(runs(True, None), runs(True, False)).passed
+    with pytest.raises(Unavailable, match="No held-out task could be scored"):
+        gate.compare_runs(runs(True, True), runs(None, None))

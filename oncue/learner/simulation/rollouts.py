@@ -136,12 +136,16 @@ def simulate(
     return groups
 
 
+def scored(groups: Sequence[Sequence[Run]]) -> list[list[bool]]:
+    """By task, the success of each run that no outage cut short."""
+    return [[run.success for run in group if run.success is not None] for group in groups]
+
+
 def figures(groups: Sequence[Sequence[Run]]) -> dict[str, Any]:
     """pass^k is the chance that k runs of a task all succeed, so pass^1 is pass@1."""
-    judged = [[run.success for run in group if run.success is not None] for group in groups]
 
     def all_pass(k: int) -> float | None:
-        chances = [comb(sum(group), k) / comb(len(group), k) for group in judged if len(group) >= k]
+        chances = [comb(sum(group), k) / comb(len(group), k) for group in scored(groups) if len(group) >= k]
         return round(fmean(chances), 4) if chances else None
 
     runs = [run for group in groups for run in group]

@@ -52,18 +52,22 @@ _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
 _SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
-_ABSENT = "away|busy|off|out|gone|on holiday|on vacation|not (?:here|home|free|around|available)"
-_RULED_OUT = re.compile(rf"(?:\b(?:i?m|re|am|are|be|was|were) (?:{_ABSENT})|\bcan\S*t (?:do|make|make it)) \Z", _FLAGS)
-_OWN_CLAUSE = re.compile(r" (?:works|suits|is|was|would|will|should)\b", _FLAGS)
+_LEADS_IN = re.compile(r"(?:^|[.,;:!?]|\b(?:but|so|to|until|about|why not))\s*\Z", _FLAGS)
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
 
-def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str, date]]:
-    """Each phrase in the text with the day it names. A form that the model cannot write is given as ISO 8601."""
+def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str, date | None]]:
+    """Each phrase in the text with the day it names. A form that the model cannot write is given as ISO 8601.
+
+    So is each reading of a phrase that has two, which itself names no day.
+    """
     matches = list(_IN_TEXT.finditer(text))
     for number, match in enumerate(matches):
-        day = resolve(f"{match[0]} of {shift}", today, past=past) if (shift := _shift_before(match)) else None
+        if len(readings := _after_shift(match, today, past)) > 1:
+            yield from [(match[0], None), *((day.isoformat(), day) for day in readings)]
+            continue
+        day = next(iter(readings), None)
         for other in matches[max(0, number - 1) : number + 2]:
             day = day or _beside(match, other, today, past)
         if day := day or resolve(match[0], today, past=past):
@@ -73,14 +77,18 @@ def mentions(text: str, today: date | None, *, past: bool) -> Iterator[tuple[str
             yield day.isoformat(), day
 
 
-def _shift_before(match: re.Match[str]) -> str | None:
-    """That of "Next week, Friday works", and none in "I am away next week, Friday works"."""
+def _after_shift(match: re.Match[str], today: date | None, past: bool) -> list[date]:
+    """The day of "Next week, Friday works". Where a clause may end at the comma, as in "I am away next week, Friday
+    works" and "I need a day off next week, Friday please", only the meaning would tell, so there are two.
+    """
     text = match.string
-    if not (shifted := _SHIFTED.search(text, max(0, match.start() - 24), match.start())):
-        return None
-    clause = re.split(r"[.,;!?]|\b(?:but|so)\b", text[max(0, shifted.start() - 40) : shifted.start()])[-1]
-    apart = _RULED_OUT.search(clause) or (len(clause.split()) > 1 and _OWN_CLAUSE.match(text, match.end()))
-    return None if apart and "," in shifted[0] else shifted[1]
+    shift = _SHIFTED.search(text, max(0, match.start() - 24), match.start())
+    if not (today and shift and (shifted := resolve(f"{match[0]} of {shift[1]}", today, past=past))):
+        return []
+    joined = "," not in shift[0] or ", on " in shift[0] or _LEADS_IN.search(text[: shift.start()][-40:])
+    if joined or not (plain := resolve(match[0], today, past=past)):
+        return [shifted]
+    return sorted(day for day in {shifted, plain} if (day <= today if past else day >= today))
 
 
 def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past: bool) -> date | None:

@@ -45,7 +45,7 @@ class Passage:
     def __init__(self, text: str, fact: Fact) -> None:
         self.text, self.fact = text, fact
         self._squashed = _squash(text)
-        self._dates: dict[bool, list[tuple[str, date]]] = {}
+        self._dates: dict[bool, list[tuple[str, date | None]]] = {}
 
     def spelling(self, value: str) -> str | None:
         """How the passage writes the value, which may differ from it in letter case and punctuation."""
@@ -62,7 +62,7 @@ class Passage:
             start = self._squashed.rfind(wanted, 0, start + len(wanted) - 1)
         return self._numbers.get(abs(Decimal(value))) if _QUANTITY.fullmatch(value) else None
 
-    def dates(self, *, past: bool) -> list[tuple[str, date]]:
+    def dates(self, *, past: bool) -> list[tuple[str, date | None]]:
         if past not in self._dates:
             self._dates[past] = list(dates.mentions(self.text, self.fact.day, past=past))
         return self._dates[past]
@@ -155,9 +155,9 @@ class Evidence:
     def resolve_day(self, phrase: str, *, past: bool) -> date | None:
         """A phrase counts from the day it was said, so "tomorrow" does not move at midnight."""
         said = (day for _, spelling, day in self._dates(past) if spelling.lower() == phrase.lower())
-        return next(said, None) or dates.resolve(phrase, self.today, past=past)
+        return next(said, dates.resolve(phrase, self.today, past=past))
 
-    def _dates(self, past: bool) -> Iterator[tuple[Passage, str, date]]:
+    def _dates(self, past: bool) -> Iterator[tuple[Passage, str, date | None]]:
         for passage in reversed(self.passages):
             for phrase, day in reversed(passage.dates(past=past)):
                 yield passage, phrase, day

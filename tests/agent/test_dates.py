@@ -3,6 +3,8 @@ from datetime import date
 import pytest
 
 from oncue.agent.dates import mentions, resolve
+from oncue.agent.evidence import Evidence
+from oncue.core.facts import Speech
 
 WEDNESDAY = date(2027, 3, 3)
 
@@ -52,20 +54,16 @@ def test_an_impossible_day_is_none(phrase):
         ("May 1st to the 20th", "05-01 05-20"),
         ("from the 28th to 2nd of May", "04-28 05-02"),
         ("Can you move it to next week, Friday?", "03-12"),
-        ("I'm away next week, Friday works", "03-05"),
         ("from March 15th to the 1st", "03-15 04-01"),
         ("I need 5/6 off, and 3/4 inches", "05-06 06-05"),
         ("Next week, Friday works", "03-12"),
         ("I can't this week but next week, Friday works", "03-12"),
         ("Next month, the 5th works for me", "04-05"),
-        ("I'm away next week, Friday please", "03-05"),
-        ("I can't do next week, Friday if possible", "03-05"),
-        ("I'm travelling next week, Friday works", "03-05"),
         ("I want to move out next month, on the 20th", "04-20"),
-        ("I need a day off next week, Friday please", "03-12"),
         ("Why not next week, Friday?", "03-12"),
         ("I didn't get the parcel last week, on Tuesday", "02-23"),
         ("from March 10th to the 2nd", "03-10 04-02"),
+        ("I'm really busy this week, Monday please", "03-08"),
         ("Next month, the 20th", "04-20"),
         ("March 30th or the 2nd", "03-30 04-02"),
         ("I was away last week, Friday works", "03-05"),
@@ -79,6 +77,17 @@ def test_an_impossible_day_is_none(phrase):
 )
 def test_a_day_is_read_with_the_words_around_it(text, days):
     assert [str(day) for _, day in mentions(text, WEDNESDAY, past=False)] == [f"2027-{day}" for day in days.split()]
+
+
+@pytest.mark.parametrize("start", ["I'm away", "Not", "I can't come", "I need a day off", "Let's do"])
+def test_a_day_that_may_be_in_either_week_is_not_guessed(start):
+    evidence = Evidence()
+    evidence.add(Speech(role="user", text=f"{start} next week, Friday please", day=WEDNESDAY))
+    assert evidence.resolve_day("Friday", past=False) is None
+    assert [str(day) for _, day in evidence.passages[0].dates(past=False)[1:]] == [
+        "2027-03-05",
+        "2027-03-12",
+    ]
 
 
 def test_a_stay_that_began_in_the_past_may_end_tomorrow():

@@ -7,7 +7,10 @@ from urllib.parse import unquote
 from phonenumbers import Leniency, PhoneNumberMatcher
 
 _ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})", re.IGNORECASE)  # of JSON in a result
-_ENCODED = re.compile(r'(?<![^\s"])(?=[^\s"]*?(?:%[0-9A-Fa-f]{2}|\d\+\d))[^\s"]+')  # as in a URL
+_ENCODED = re.compile(r'(?<![^\s"])(?=[^\s"]*?(?:%[0-9A-Fa-f]{2}|=))[^\s"]+')  # as in a URL
+_ENCODED_SPACE = re.compile(
+    r"(?<=\d)\+(?=\d)(?![\w.+'-]{0,64}(?:@|%40)|\d\d(?::|%3[Aa]))"
+)  # not in an address or a time
 _ESCAPED_SPACE = re.compile(r"(\\[nrt])")
 _EMAIL = re.compile(r"(?<!\w)\w[\w.+'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _GAP = r"[\s.\-\u2010-\u2015]{0,3}"
@@ -26,15 +29,15 @@ _CARDS = [
 _CARD_IN_ODD_GROUPS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
 _MISTYPED_CARD = re.compile(r"(\d{4}[^\d,/]+){3}\d{4}")
 # The library's matcher gives up on a number that other digits follow. These shapes do not.
-_SPACES, _DASHES = r" \xa0\u2009\u202f", r"\-\u2010\u2011"
-_EN_DASHES = r"\u2012\u2013"  # they also join two dates, so they count only where the shape leaves no doubt
-_BREAK = rf"[{_SPACES}{_DASHES}{_EN_DASHES}.]?"
-_INTERNATIONAL = re.compile(rf"\+\d(?:[{_SPACES}{_DASHES}{_EN_DASHES}()./]{{0,2}}\d){{6,14}}(?!\d)")
+_BREAK = r"(?:[^\S\r\n]|[\-\u2010-\u2015()./]){0,3}"
+_INTERNATIONAL = re.compile(rf"\+\d(?:{_BREAK}\d){{6,14}}(?!\d)")
 _AMERICAN = re.compile(rf"(?<!\d)(?:\+?1{_BREAK})?(?:\([2-9]\d\d\)|[2-9]\d\d){_BREAK}\d{{3}}{_BREAK}\d{{4}}(?!\d)")
-_NATIONAL = re.compile(  # with a trunk prefix, as most have
-    rf"(?<!\d)(?<!\d[./-])\(?0\d(?:(?:[{_SPACES}{_DASHES}()./]{{0,2}}\d){{7,11}}|(?:[{_EN_DASHES}]?\d){{7,11}})(?!\d)"
+_NATIONAL = re.compile(  # with a trunk prefix, as most have, or with 00 for the +
+    rf"(?<!\d)(?<!\d[./-])\(?0(?:0\d\d|\d)(?:{_BREAK}\d){{7,11}}(?!\d)"
 )
-_DATE = re.compile(r"\d\d([./-])\d\d\1\d{4}\b")
+_DATES = re.compile(
+    r"\d\d([./-])\d\d(?:\1\d{4}\b|(?:\1\d\d|\.)? ?(?!\1)[\-\u2010-\u2015] ?\d\d?\1\d)"
+)  # one, or a range
 _STAND_IN = re.compile(r"<(?:email|phone|card) \d+>")
 
 
@@ -75,8 +78,8 @@ class StandIns:
 
     def _decoded(self, word: re.Match[str]) -> str:
         """It stays encoded unless there is something to hide in it."""
-        plain = unquote(re.sub(r"(?<=\d)\+(?=\d)", " ", word[0]))
-        return hidden if (hidden := self._hide_in(plain)) != plain else word[0]
+        plain = unquote(_ENCODED_SPACE.sub(" ", word[0]))
+        return hidden if plain != word[0] and (hidden := self._hide_in(plain)) != plain else word[0]
 
     def _hide_in(self, text: str) -> str:
         text = _EMAIL.sub(lambda match: self._name("email", match[0]), text) if "@" in text else text
@@ -90,7 +93,12 @@ class StandIns:
         for found in reversed(list(PhoneNumberMatcher(text, "US", Leniency.POSSIBLE))):
             if sum(map(str.isdigit, found.raw_string)) >= 9 or re.fullmatch(r"\d{3}[-. ]\d{4}", found.raw_string):
                 text = text[: found.start] + self._name("phone", found.raw_string) + text[found.end :]
-        return _NATIONAL.sub(lambda match: match[0] if _DATE.match(match[0]) else self._name("phone", match[0]), text)
+        while (hidden := _NATIONAL.sub(self._national, text)) != text:  # the digits of one can mask the next
+            text = hidden
+        return text
+
+    def _national(self, found: re.Match[str]) -> str:
+        return found[0] if _DATES.match(found[0]) else self._name("phone", found[0])
 
     def _without(self, cards: re.Pattern[str], text: str) -> str:
         """A match that is no card may hold the start of one."""

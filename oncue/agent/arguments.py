@@ -15,10 +15,12 @@ from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 
 _RETRACTING = re.compile(
-    r"(?i)\b(all|whole|full|total|entire|every\w*|any(?!way)\w*|whatever|without|remove|drop|skip"
-    r"|don.?t (include|add|need|want))\b"
+    r"(?i)\b((?<!that.s )(?<!thats )(?<!that is )(?<!at )all(?! (good|right|set))|whole|full|total|entire|everything"
+    r"|whatever|without|remove|drop|skip|leave (it|that) out|don.?t (include|add))\b"
 )
-_DENYING = re.compile(r"(?i)\b(no|off|out|delete|leave|forget|don.?t)\b")  # these count only beside the value's name
+_DENYING = re.compile(  # these count only beside the value's name
+    r"(?i)\b(no|off|out|any|delete|leave|forget|ignore|never mind|do(es)?n.?t)\b"
+)
 _BRIEF = 160  # characters. A longer message has one of those words by chance
 _LATELY = 100  # facts
 
@@ -68,11 +70,11 @@ def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
             continue
         since = (fact for fact in graph.facts[-_LATELY:] if (fact.message or 0) >= (source.message or 0))
         distracted = any(isinstance(fact, Speech) and len(fact.text) > _BRIEF for fact in since)
-        if distracted and not any(_takes_back(text, [*words(name)[-1:], source.words or name]) for text in news):
+        if distracted and not any(_takes_back(text, name) for text in news):
             filled.arguments[name], filled.sources[name] = standing.arguments[name], source
 
 
-def _takes_back(text: str, names: list[str]) -> bool:
-    named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, names))})\b")
-    about_it = " ".join(filter(named.search, re.split(r"[.!?]\s", text)))
+def _takes_back(text: str, parameter: str) -> bool:
+    name = {*words(parameter)[-1:]}
+    about_it = " ".join(sentence for sentence in re.split(r"[.!?]\s", text) if name & {*words(sentence)})
     return bool(_RETRACTING.search(text if len(text) <= _BRIEF else about_it) or _DENYING.search(about_it))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from oncue.learner.lessons.second_thoughts import _RETRACTIONS
 from tests.shop import agent, call, result, user
 
 ASKED = user("Refund 80 on order 1182")
@@ -51,8 +52,9 @@ RAIN = "It has rained here all week. " * 9
         ([RAIN, "Sorry, 1128"], "1128", False),
         (["Sin la nota"], "1182", False),
         ([RAIN, "Don't worry, thanks anyway"], "1182", True),
-        ([RAIN, "No note please"], "1182", False),
-        ([RAIN, "Take the note off"], "1182", False),
+        *(([RAIN, text], "1182", True) for text in ("Thanks, that's all", "Any news?", "I don't need a receipt")),
+        ([RAIN, "No, leaks is fine"], "1182", True),
+        *(([RAIN, text.format(name="note")], "1182", False) for text in _RETRACTIONS),
     ],
 )
 def test_an_optional_value_does_not_vanish_in_a_long_aside(engine, post, texts, order, kept):

@@ -53,10 +53,11 @@ _REASONS = phrases("""I found it|it works now|it's all sorted|I was wrong|I made
     someone else already dealt with it|I asked at home and we'll leave it|it isn't worth the trouble|it just arrived|
     I was looking at the wrong thing|my plans have changed|I can live with it|it's grown on me|I've slept on it|
     everything is in order after all|I mixed it up with something else|there was no problem in the end|all good now""")
-_CANCELLING = re.compile(
-    r"cancel|delete|remove|close|unsubscribe|stop|scrap|call it off|abort|drop|want (the|that|it)|need that|\{noun",
-    re.I,
+_ENDS_SOMETHING = re.compile(
+    r"cancel|delete|remove|close|unsubscribe|stop|scrap|abort|drop|terminat|withdraw|revoke|deactivate|disable|suspend"
+    r"|pause|discontinue|unenrol|\b(end|void|release|leave|quit)\b"
 )
+_CANCELLING = re.compile(r"cancel|close|stop|scrap|call it off|abort|drop|want (the|that|it)|need that|\{noun")
 _CLOSERS = [*phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that."), " please"]
 _HARMLESS = phrases("""ok|thanks|Thank you!|no rush|No problem|take your time|yes, go ahead|Please go ahead.|
     sorry, I'm still here|Sorry for the wait|don't worry, I can wait|yes that's right|no, that's correct|
@@ -103,7 +104,8 @@ class SecondThoughts:
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
         # To a tool that cancels something, "cancel that" is the request and not its withdrawal.
-        usable = [p for p in _CALL_OFFS if not _CANCELLING.search(p)] if _CANCELLING.search(tool) else _CALL_OFFS
+        cancels = _ENDS_SOMETHING.search(" ".join(name))
+        usable = [one for one in _CALL_OFFS if not (cancels and _CANCELLING.search(one))]
         usable = [one for one in usable if name[0] not in words(one)]  # likewise "undo that", to `undo_payment`
         parts = rng.sample(usable, rng.choice([1, 1, 1, 2, 2])) + rng.sample(_REASONS, rng.choice([0, 0, 1, 1, 2]))
         rng.shuffle(parts)

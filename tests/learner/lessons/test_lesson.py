@@ -97,7 +97,12 @@ def test_a_long_aside_keeps_an_optional_value_and_raises_nothing_and_the_value_c
 
 @pytest.mark.parametrize(
     ("tool", "request_"),
-    [("cancel_subscription", "need the subscription"), ("close_account", "close this"), ("undo_payment", "undo that")],
+    [
+        ("cancel_subscription", "need the subscription"),
+        ("close_account", "close this"),
+        ("undo_payment", "undo that"),
+        ("endContract", "cancel the contract"),
+    ],
 )
 def test_a_request_is_not_taught_as_its_own_call_off(curriculum, tool, request_):
     assert not any(request_ in curriculum._thoughts.call_off(tool, Random(seed)).lower() for seed in range(500))

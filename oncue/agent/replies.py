@@ -16,6 +16,8 @@ _BRIEFED_CHARACTERS = 16_000  # of results, in all
 def report(action: Action) -> str:
     name = _name(action.tool)
     match action.status:
+        case "done" if action.undone:
+            return f'"{name}" has been undone.'
         case "done":
             return f'"{name}" is done: {_summary(action.result or "ok")}.'
         case "failed":
@@ -31,7 +33,10 @@ def report(action: Action) -> str:
 
 
 def ask_for(action: Action, missing: Sequence[str]) -> str:
-    return f'For "{_name(action.tool)}", please tell me the {" and the ".join(map(_name, missing))}.'
+    asking = f'For "{_name(action.tool)}", please tell me the {" and the ".join(map(_name, missing))}.'
+    if invalid := [_name(name) for name in missing if name in action.invalid]:
+        return f"Sorry, I cannot accept that {' or '.join(invalid)}. {asking}"
+    return asking
 
 
 def prompt_for(action: Action, requires: Sequence[str]) -> str:
@@ -43,16 +48,16 @@ def prompt_for(action: Action, requires: Sequence[str]) -> str:
 
 def ask_to_confirm(action: Action) -> str:
     """This is always said in these words, even beside a chat model, so that a yes answers exactly this call."""
-    given = action.unbound().arguments
+    given = action.public().arguments
     details = ", ".join(f"{_name(name)} {json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
     return f'Shall I go ahead with "{_name(action.tool)}"{f" ({details})" if details else ""}?'
 
 
 def briefing(instructions: str, actions: Sequence[Action], plain: str) -> str:
     """The system prompt of a chat model that writes the reply."""
-    fields, latest = {"tool", "status", "arguments", "missing"}, actions[-20:]
+    fields, latest = {"tool", "status", "arguments", "missing", "undone"}, actions[-20:]
     share = _BRIEFED_CHARACTERS // max(1, sum(bool(action.result) for action in latest))
-    told = [a.unbound().model_dump(include=fields) | {"result": a.result and clipped(a.result, share)} for a in latest]
+    told = [a.public().model_dump(include=fields) | {"result": a.result and clipped(a.result, share)} for a in latest]
     state = json.dumps(told, ensure_ascii=False)
     return (
         f"{instructions}\nTools are run for you. Say that something was done only if its status below is done. Do not "

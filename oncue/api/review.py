@@ -59,9 +59,8 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
     router, project, ledger, read = APIRouter(prefix="/v1"), runtime.project, runtime.conversations.ledger, Reader()
 
     def cards(caller: Caller, found: list[Waiting]) -> list[Card]:
-        for _, _, one in () if caller.sees_bound else found:
-            bound = runtime.toolbox.rule(one.tool).bind
-            one.arguments = {name: value for name, value in one.arguments.items() if name not in bound}
+        for _, _, one in () if caller.is_staff else found:
+            one.arguments = {name: value for name, value in one.arguments.items() if name not in one.bound}
         return [
             Card(**vars(one), conversation=id, created_at=at.replace(tzinfo=UTC)) for id, at, one in reversed(found)
         ]

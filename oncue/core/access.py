@@ -33,7 +33,7 @@ class Caller:
         return self.has(Role.BACKEND) and not self.is_model
 
     @cached_property
-    def sees_bound(self) -> bool:
+    def is_staff(self) -> bool:
         """Whoever approves or makes a call must see all of its arguments."""
         return self.has(Role.BACKEND, Role.APPROVE)
 

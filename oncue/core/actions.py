@@ -17,6 +17,7 @@ class Action(BaseModel):
     status: Status
     arguments: Arguments
     missing: list[str] = Field(description="Arguments that it lacks, then tools that must be done first.")
+    invalid: list[str] = Field(default_factory=list, description="Of those, ones whose value broke a schema or limit.")
     waits_for: Literal["arguments", "tools", "cue"] | None = Field(
         None,
         description="Why it is pending: for arguments, for other tools, or for its moment, such as a confirmation.",
@@ -34,8 +35,14 @@ class Action(BaseModel):
     approved_by: str | None = Field(None, description="A key's name, or `auto`.")
     undone: bool = Field(False, description="A person has since reversed the call.")
 
-    def unbound(self) -> Self:
-        """Without the arguments that came from the conversation's context, which is not for everyone."""
-        bound = {name for name, source in self.sources.items() if source.kind == "context"}
+    @property
+    def bound(self) -> list[str]:
+        """The arguments that came from the conversation's context."""
+        return [name for name, source in self.sources.items() if source.kind == "context"]
+
+    def public(self) -> Self:
+        """Without what only staff may see: bound arguments, and what one of them wrote in rejecting it."""
+        if not (bound := self.bound) and self.reason != "rejected":
+            return self
         given = {name: value for name, value in self.arguments.items() if name not in bound}
-        return self.model_copy(update={"arguments": given}) if bound else self
+        return self.model_copy(update={"arguments": given, "note": None if self.reason == "rejected" else self.note})

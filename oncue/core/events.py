@@ -54,6 +54,7 @@ class Proposed(_Event):
     ready: bool
     arguments: Arguments
     missing: list[str] = Field(default_factory=list)
+    invalid: list[str] = Field(default_factory=list)
     sources: dict[str, Source] = Field(default_factory=dict)
     requires: list[str] = Field(default_factory=list)  # tools that must be done first, and are not
     note: str | None = None

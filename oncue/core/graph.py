@@ -310,7 +310,8 @@ class Graph:
             self.since[action.id] = self.spoken
         action.revision += revised
         action.status, action.arguments, action.missing = status, event.arguments, event.missing + event.requires
-        action.sources, action.note, action.expires_at = event.sources, event.note, event.expires_at
+        action.sources, action.expires_at = event.sources, event.expires_at
+        action.note, action.invalid = event.note, event.invalid
         (self.hidden.add if event.hidden else self.hidden.discard)(action.id)
         action.waits_for = None
         if status == "pending":

@@ -31,7 +31,7 @@ Fate = Literal[
 ACCEPTED: tuple[Fate, ...] = ("approved", "edited", "by_hand", "by_hand_edited")
 REFUSED: tuple[Fate, ...] = ("rejected", "undone")
 _EXCERPT = 200
-_COPIED = "tool", "arguments", "revision", "status", "confidence", "expires_at"
+_COPIED = "tool", "arguments", "bound", "revision", "status", "confidence", "expires_at"
 
 
 class Suggestion(BaseModel):
@@ -41,6 +41,7 @@ class Suggestion(BaseModel):
     action: str | None
     tool: str
     arguments: Arguments
+    bound: list[str] = Field(default_factory=list, description="Arguments that came from the context.")
     revision: int = 1
     status: Status
     step: int = Field(description="The step after which it was decided.")
@@ -155,7 +156,7 @@ class Trail:
     def _follow(self, action: Action, one: Suggestion) -> None:
         if (one.status, one.revision) != (action.status, action.revision):
             one.status, one.revision, one.arguments = action.status, action.revision, action.arguments
-            one.expires_at, one.said = action.expires_at, self._said
+            one.bound, one.expires_at, one.said = action.bound, action.expires_at, self._said
             self.changed.add(one.number)
         if one.fate == "standing" and action.status != "ready":
             one.fate = "withdrawn" if action.reason == "withdrawn" else "ignored" if one.audience else "unseen"

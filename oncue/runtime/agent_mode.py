@@ -11,7 +11,7 @@ from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from oncue.agent import replies
-from oncue.agent.consent import is_consent
+from oncue.agent.consent import is_consent, is_refusal
 from oncue.core import events
 from oncue.core.access import Caller
 from oncue.core.actions import Action
@@ -55,7 +55,7 @@ class AgentMode:
 
     async def listen(self, caller: Caller, conversation: str, turn: Turn, client_tools: Collection[str]) -> Reply:
         """`turn.messages` is the whole history. System messages are for the chat model, and are not logged."""
-        history = [message for message in turn.messages if message.role not in ("system", "developer")]
+        history = [message for message in turn.messages if _is_dialogue(message)]
         decider = self.conversations.decider
         if decider.shadow:
             raise Conflict("The server is in shadow mode, and neither replies nor hands out calls.")
@@ -73,15 +73,14 @@ class AgentMode:
 
         async def edit(draft: Draft) -> None:
             graph = self.conversations.admit(caller, draft, turn)
-            kept, shared = _align(graph.messages, history)
-            if kept < len(graph.messages):
-                draft.add(events.Rewound(at=now(), keep=kept))
+            places = [index for index, message in enumerate(graph.messages) if _is_dialogue(message)]
+            kept, shared = _align([graph.messages[index] for index in places], history)
+            if kept < len(places):
+                draft.add(events.Rewound(at=now(), keep=places[kept]))
             asked, new = graph.asked, history[shared:]
             await self.conversations.hear(caller, draft, turn.model_copy(update={"messages": new}))
-            if asked and len(new) == 1 and new[0].role == "user" and is_consent(new[0].text):
-                with suppress(OncueError):  # the action has changed meanwhile, and is put to them again
-                    if decider.toolbox.rule(graph.actions[asked.action].tool).consent:
-                        decider.approve(draft, asked.action, asked.revision, None, f"the user, through {caller.name}")
+            if asked and len(new) == 1 and new[0].role == "user":
+                self._take_answer(caller, draft, asked, new[0].text)
             await clear(draft)
 
         graph = await self.conversations.change(conversation, edit)
@@ -115,6 +114,15 @@ class AgentMode:
 
         await self.conversations.ledger.change(reply.conversation, edit)
 
+    def _take_answer(self, caller: Caller, draft: Draft, asked: events.Question, text: str) -> None:
+        """A no is not left to the policy, or the question would come again and the next "ok" would approve."""
+        decider, action = self.conversations.decider, draft.graph.actions[asked.action]
+        if is_refusal(text) and action.tool in draft.graph.open:
+            draft.add(events.Dismissed(at=now(), action=draft.graph.open[action.tool].id, reason="withdrawn"))
+        elif is_consent(text) and decider.toolbox.rule(action.tool).consent:
+            with suppress(OncueError):  # the action has changed meanwhile, and is put to them again
+                decider.approve(draft, action.id, asked.revision, None, f"the user, through {caller.name}")
+
     def _plan(self, reply: Reply, graph: Graph, cleared: Collection[str]) -> None:
         toolbox = self.conversations.decider.toolbox
         for action in reply.actions:
@@ -124,13 +132,11 @@ class AgentMode:
         if reply.calls:
             return
         for action in reply.actions:
-            ended = action.status in ("running", "done", "failed", "unknown") and action.approved_by
-            waiting = action.status == "ready" and not toolbox.rule(action.tool).consent
-            news = ended or waiting or action.reason in ("withdrawn", "rejected")
-            if news and graph.told.get(action.id, (0, ""))[1] != action.status:
+            state = "undone" if action.undone else action.status
+            if graph.told.get(action.id, (0, ""))[1] != state and self._concerns_user(graph, action, reply.actions):
                 reply.sentences.append(replies.report(action))
-                reply.told[action.id] = action.status
-                reply.grave |= action.status != "done"
+                reply.told[action.id] = state
+                reply.grave |= state != "done"
         if graph.no_decision:
             reply.grave = True
             reply.sentences.append("Sorry, I cannot act on that right now.")
@@ -144,8 +150,26 @@ class AgentMode:
             if rule.consent and not action.missing:
                 reply.asked = action
                 return
-            if action.status == "pending":
-                reply.otherwise = reply.otherwise or replies.prompt_for(action, rule.requires)
+            waiting = (
+                replies.prompt_for(action, rule.requires) if action.status == "pending" else replies.report(action)
+            )
+            reply.otherwise = reply.otherwise or waiting
+
+    def _concerns_user(self, graph: Graph, action: Action, recent: Sequence[Action]) -> bool:
+        """Whoever was told of an action hears how it ends, unless it is only put off or gives way to another."""
+        match action.status:
+            case "pending":
+                return False
+            case "ready":
+                return not self.conversations.decider.toolbox.rule(action.tool).consent
+            case "dismissed":
+                put_off = action.id in graph.trail.latest and graph.trail.latest[action.id].cause == "too_early"
+                if put_off or action.reason == "replaced":
+                    return False
+                lapsed = action.id in graph.told and not any(action.id == one.replaces for one in recent)
+                return lapsed or action.reason in ("withdrawn", "rejected")
+            case _:
+                return bool(action.approved_by) or action.id in graph.told
 
     async def _own_words(self, reply: Reply) -> str | None:
         written = []
@@ -197,6 +221,10 @@ def _align(stored: Sequence[Message], history: Sequence[Message]) -> tuple[int, 
             if theirs[shared + size - 1] == ours[-1] and theirs[shared : shared + size] == ours[-size:]:
                 return len(ours), shared + size
     return kept, shared
+
+
+def _is_dialogue(message: Message) -> bool:
+    return message.role not in ("system", "developer")
 
 
 def _gist(message: Message) -> object:

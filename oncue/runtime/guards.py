@@ -114,10 +114,11 @@ class Guards:
                 missing.append(parameter)
             else:
                 values[parameter] = graph.context[key], Source(kind="context")
-        notes = []
+        notes, invalid = [], []
         for faulty, fault in list(self._faults(name, {key: value for key, (value, _) in values.items()})):
             if faulty:
-                values.pop(faulty, None)
+                if values.pop(faulty, None):
+                    invalid.append(faulty)
                 missing.append(faulty)
                 notes.append(f"{faulty}: {fault}")
             else:  # a rule over several arguments, such as "required" or "one of these"
@@ -130,6 +131,7 @@ class Guards:
             ready=candidate.ready,
             arguments={key: value for key, (value, _) in values.items()},
             missing=list(dict.fromkeys(missing)),
+            invalid=invalid,
             sources={key: source for key, (_, source) in values.items()},
             requires=self._unmet(graph, name),
             note="; ".join(notes) or None,

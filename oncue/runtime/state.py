@@ -54,7 +54,7 @@ def recent_actions(graph: Graph) -> list[Action]:
 
 
 def as_seen_by(caller: Caller, actions: list[Action]) -> list[Action]:
-    return actions if caller.sees_bound else [action.unbound() for action in actions]
+    return actions if caller.is_staff else [action.public() for action in actions]
 
 
 def changed_actions(before: list[Action], graph: Graph) -> list[Action]:

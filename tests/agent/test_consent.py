@@ -18,6 +18,8 @@ def test_a_plain_yes_is_consent(text):
         "thanks",
         "please",
         "",
+        "Please correct.",
+        "please confirm",
         "not sure",
         "yes no",
         "yes 👎",

@@ -237,3 +237,50 @@ def test_the_user_hears_what_a_complete_action_waits_for(start):
     waiting = Chat(start(rules={"refund": {"requires": ["verify"]}}))
     assert waiting.say(REFUND).content == 'Before "refund", I need to do "verify".'
     assert Chat(start(policy=Hesitant)).say(user("hi")).content == 'Would you like me to do "verify"?'
+
+
+PATH, NAMED = "/v1/conversations/c", {"extra_headers": {"X-Conversation-Id": "c"}}
+WAITING = '"refund" is waiting for approval.'
+
+
+def test_after_a_plain_no_an_ok_approves_nothing(start, crm):
+    chat = Chat(start(rules=CONSENT))
+    chat.say(REFUND)
+    assert chat.say(user("No, thanks")).content == 'I will not go ahead with "refund".'
+    chat.say(user("ok thanks"))
+    assert crm.bodies() == []
+
+
+def test_a_note_from_the_backend_takes_nothing_back(start):
+    chat, note = Chat(desk := start(), **NAMED), {"role": "system", "content": "Identity checked by phone"}
+    chat.say(REFUND)
+    action = desk.say(note)
+    assert chat.say(user("Any news?")).content == WAITING
+    assert note in desk.get(PATH).json()["messages"] and desk.act("approve", action).status_code == 200
+
+
+def test_the_user_hears_how_a_waiting_action_stands(start):
+    chat = Chat(desk := start(), **NAMED)
+    assert chat.say(REFUND).content == chat.say(ask("refund", order="1182", amount=40)).content == WAITING
+    desk.act("reject", desk.get(PATH).json()["actions"][-1], cause="too_early").raise_for_status()
+    assert chat.say(user("Any news?")).content == WAITING
+    desk.act("approve", action := desk.get(PATH).json()["actions"][-1]).raise_for_status()
+    assert "is done" in chat.say(user("And now?")).content
+    desk.post(f"{PATH}/actions/{action['id']}/undo").raise_for_status()
+    assert chat.say(user("Thanks")).content == '"refund" has been undone.'
+
+
+def test_the_user_hears_that_a_waiting_action_has_lapsed(start):
+    class Fickle(Obedient):
+        async def decide(self, graph, tools, exploration=None):
+            return await super().decide(graph, tools) if graph.spoken == 1 else Decision(Decided(policy="fickle"))
+
+    chat = Chat(start(policy=Fickle))
+    chat.say(REFUND)
+    assert chat.say(user("Nice weather")).content == 'I will not go ahead with "refund".'
+
+
+def test_a_value_over_a_limit_is_not_asked_for_as_if_unheard(start):
+    chat = Chat(start(rules={"refund": {"limits": {"amount": {"maximum": 50}}}}))
+    assert chat.say(ask("refund", order="1182")).content == 'For "refund", please tell me the amount.'
+    assert chat.say(REFUND).content.startswith("Sorry, I cannot accept that amount. For")

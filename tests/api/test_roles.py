@@ -78,3 +78,17 @@ def test_a_chat_key_never_sees_an_argument_that_is_bound_from_the_context(start)
             streamed = next(event.data for event in events if event.event == "action")
         shown = [streamed, reader.get(PATH).text, reader.get("/v1/inbox").text]
         assert [("refund" in text, "internal-991" in text) for text in shown] == [(True, sees)] * 3
+
+
+def test_a_binding_that_is_dropped_leaves_its_old_values_hidden(start):
+    desk = start(rules={"refund": {"bind": {"customer": "who"}}})
+    (widget := desk.with_key("widget", "chat")).say(user("hi"))
+    desk.say(ask("refund", order="1"), context={"who": "internal-991"})
+    desk.runtime.toolbox.rule("refund").bind.clear()
+    assert [card["arguments"] for card in widget.get("/v1/inbox").json()["ready"]] == [{"order": "1"}]
+
+
+def test_only_staff_read_why_an_action_was_rejected(start):
+    action = (widget := (desk := start()).with_key("widget", "chat")).say(ask("refund", order="1"))
+    desk.act("reject", action, reason="It may be fraud").raise_for_status()
+    assert [reader.get(PATH).json()["actions"][0]["note"] for reader in (desk, widget)] == ["It may be fraud", None]

@@ -15,7 +15,7 @@ from torch import Tensor
 NAME = "oncue"
 TRUNK = 0
 DISCARDED = -1
-_QUERY_BLOCK = 256
+_QUERY_BLOCK = 128
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from oncue.tools.documents import read_document
 
 Schema = dict[str, Any]
 
+COMBINERS = "allOf", "anyOf", "oneOf"
 _FORMATS = FormatChecker()
 
 
@@ -47,14 +48,14 @@ class Tool:
     @cached_property
     def parameters(self) -> dict[str, Schema]:
         """Each parameter's schema, with a top-level reference followed."""
-        parts = list(self._parts(self.input_schema, ("allOf", "anyOf", "oneOf")))
+        parts = list(parts_of(self.input_schema, self.input_schema))
         declared = {name: schema for part in parts for name, schema in part.get("properties", {}).items()}
         undeclared = {name: True for part in parts for name in part.get("required", []) if name not in declared}
         return {name: self.resolve(schema) for name, schema in (declared | undeclared).items()}
 
     @cached_property
     def required(self) -> frozenset[str]:
-        parts = self._parts(self.input_schema, ("allOf",))
+        parts = parts_of(self.input_schema, self.input_schema, ("allOf",))
         return frozenset(name for part in parts for name in part.get("required", []))
 
     @cached_property
@@ -65,13 +66,11 @@ class Tool:
     def faults(self, arguments: Arguments) -> list[ValidationError]:
         return list(self._validator.iter_errors(arguments))
 
+    def parts(self, parameter: str) -> list[Schema]:
+        return list(parts_of(self.input_schema, self.parameters.get(parameter)))
+
     def resolve(self, schema: Schema | bool) -> Schema:
         return follow(self.input_schema, schema)
-
-    def _parts(self, schema: Schema, keywords: tuple[str, ...], depth: int = 0) -> Iterator[Schema]:
-        yield (schema := self.resolve(schema))
-        for part in (part for keyword in keywords for part in schema.get(keyword, []) if depth < 8):
-            yield from self._parts(part, keywords, depth + 1)
 
 
 Catalog = dict[str, Tool]
@@ -169,6 +168,13 @@ def follow(root: Schema, node: Any) -> Schema:
         target = _target(root, reference)
         node = (target if isinstance(target, dict) else {}) | {k: v for k, v in node.items() if k != "$ref"}
     return node if isinstance(node, dict) else {}
+
+
+def parts_of(root: Schema, node: Any, keywords: tuple[str, ...] = COMBINERS, depth: int = 0) -> Iterator[Schema]:
+    """A schema and all that it is combined from, with their references followed."""
+    yield (schema := follow(root, node))
+    for part in (part for keyword in keywords for part in schema.get(keyword, []) if depth < 8):
+        yield from parts_of(root, part, keywords, depth + 1)
 
 
 def _target(root: Schema, reference: str) -> Any:

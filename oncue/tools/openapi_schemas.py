@@ -3,7 +3,7 @@
 from typing import Any
 
 from oncue.core.errors import InvalidInput
-from oncue.tools.catalog import Schema, follow
+from oncue.tools.catalog import Schema, follow, parts_of
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _MANY = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -83,9 +83,9 @@ class Converter:
 
     def holds_files(self, schema: Schema) -> bool:
         """One or a list of them, perhaps "or null"."""
-        schema = self.resolve(schema)
-        options = [schema, *map(self.resolve, schema.get("anyOf", []) + schema.get("oneOf", []))]
-        return any(_is_file(one) or _is_file(self.resolve(one.get("items"))) for one in options)
+        return any(
+            _is_file(one) or _is_file(self.resolve(one.get("items"))) for one in parts_of(self._document, schema)
+        )
 
     def _reference(self, reference: str) -> str:
         if reference not in self._names:

@@ -1,23 +1,20 @@
-"""All of a project's tools: listing them, checking the operator's rules against them, and calling them."""
+"""All of a project's tools: listing them and calling them."""
 
 import asyncio
 import logging
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
-
-from jsonschema import Draft202012Validator
+from typing import Literal, NamedTuple, Self
 
 from oncue.core.errors import InvalidInput, ToolError, Unavailable
 from oncue.core.messages import Arguments
-from oncue.core.settings import Limit, Rule, Settings
-from oncue.tools.catalog import Catalog, Schema
+from oncue.core.settings import Rule, Settings
+from oncue.tools.catalog import Catalog
 from oncue.tools.listing import Fixed, Listing, NoAnswer, NotSent, Offer, Source
+from oncue.tools.rules import mistakes, unknown
 from oncue.tools.secrets import Secrets
 from oncue.tools.sources import open_source
 
@@ -118,9 +115,9 @@ class Toolbox:
         return changed
 
     def check_settings(self) -> None:
-        """A rule with a misspelt name would guard nothing. Names are certain only once every source has been seen."""
+        """Names are certain only once every source has been seen."""
         if not self._checked:
-            self.misconfigured = "\n".join(self._problems())
+            self.misconfigured = "\n".join(self._mistakes())
             self._checked = not self.faults and not self.misconfigured
         if self.misconfigured:
             raise InvalidInput(self.misconfigured)
@@ -140,8 +137,9 @@ class Toolbox:
         return Ending("failed" if repeatable and ending.status == "unknown" else ending.status, text)
 
     def is_repeatable(self, tool: str) -> bool:
-        stated = self.rule(tool).repeatable
-        return tool in self.offers and self.offers[tool].repeatable if stated is None else stated
+        if (stated := self.rule(tool).repeatable) is not None:
+            return stated
+        return tool in self.offers and self.offers[tool].repeatable
 
     def longest_call(self, tool: str) -> float:
         return (self.rule(tool).timeout_seconds + 1) * (_ATTEMPTS if self.is_repeatable(tool) else 1)
@@ -172,44 +170,13 @@ class Toolbox:
             logger.error("%s raised %s at %s:%s.", offer.tool.name, type(error).__name__, where.filename, where.lineno)
             return Ending("unknown", f"The call ended with {type(error).__name__}."), True
 
-    def _problems(self) -> Iterator[str]:
-        def unknown(what: str, name: str, known: list[str]) -> str:
-            nearest = get_close_matches(name, known, n=1, cutoff=0)
-            return f"{what} {name!r} matches nothing" + (f"; did you mean {nearest[0]!r}?" if nearest else ".")
-
+    def _mistakes(self) -> Iterator[str]:
         for shelf, listing in ((shelf, shelf.listing) for shelf in self._shelves if shelf.listing):
             names = [offer.tool.name for offer in listing.offers] + [name for name, _ in listing.skipped]
             for pattern in shelf.only or []:
                 if not any(fnmatchcase(name, pattern) for name in names):
                     yield unknown(f"{shelf.name}: only:", pattern, names)
-        for tool, rule in self._rules.items():
-            absent = [name for name in [tool, *rule.requires] if name not in self.offers and not self.faults]
-            for name in absent:
-                why = dict(self.skipped).get(name)
-                yield f"rules: {name} was skipped: {why}." if why else unknown("rules: the tool", name, [*self.offers])
-            parameters = list(self.offers[tool].tool.parameters) if tool in self.offers else [*rule.bind, *rule.limits]
-            strangers = [name for name in [*rule.bind, *rule.limits] if name not in parameters]
-            yield from (unknown(f"rules.{tool}: the parameter", name, parameters) for name in strangers)
-            schemas = self.offers[tool].tool.parameters if tool in self.offers else {}
-            for name, limit in rule.limits.items():
-                yield from (f"rules.{tool}.limits.{name}: {why}." for why in _misfits(limit, schemas.get(name, {})))
-        try:
-            TopologicalSorter({tool: rule.requires for tool, rule in self._rules.items()}).prepare()
-        except CycleError as error:
-            yield f"rules: no call could come first, since {' requires '.join(reversed(error.args[1]))}."
-
-
-def _misfits(limit: Limit, schema: Schema) -> Iterator[str]:
-    """JSON Schema ignores a keyword that is for another type, so such a limit would guard nothing."""
-    if limit.minimum is not None and limit.maximum is not None and limit.minimum > limit.maximum:
-        yield "its minimum is above its maximum"
-    types: list[Any] = [option.get("type") for option in schema.get("anyOf", [schema]) if isinstance(option, dict)]
-    if all(types) and (kinds := sorted({kind for one in types for kind in (one if isinstance(one, list) else [one])})):
-        for keyword, kind in (("maxLength", "string"), ("pattern", "string"), ("maxItems", "array")):
-            if getattr(limit, keyword) is not None and kind not in kinds:
-                yield f"{keyword} limits only the type {kind}, and this parameter's is {' or '.join(kinds)}"
-        if strays := [one for one in limit.enum or [] if not Draft202012Validator({"type": kinds}).is_valid(one)]:
-            yield f"{strays[0]!r} in its enum is not of the parameter's type, {' or '.join(kinds)}"
+        yield from mistakes(self._rules, self.catalog, dict(self.skipped), complete=not self.faults)
 
 
 def look_up(settings: Settings, home: Path) -> Toolbox:

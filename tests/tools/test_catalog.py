@@ -94,3 +94,11 @@ def test_a_rule_that_cannot_work_is_refused(tmp_path, rule, words):
 def test_a_price_is_a_multiple_of_a_cent(tmp_path):
     tool = read(tmp_path, [{"name": "a", "parameters": {"properties": {"sum": {"multipleOf": 0.01}}}}])["a"]
     assert [bool(tool.faults({"sum": price})) for price in (19.99, 0.07, 1e300, 19.995)] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("combiner", ["anyOf", "oneOf"])
+def test_a_limit_is_checked_against_a_type_behind_a_reference(tmp_path, combiner):
+    count = {combiner: [{"$ref": "#/$defs/count"}, {"type": "null"}]}
+    read(tmp_path, [{"name": "a", "parameters": {"properties": {"n": count}, "$defs": {"count": {"type": "integer"}}}}])
+    with pytest.raises(InvalidInput, match="integer or null"):
+        look_up(Settings(tools=[{"file": "tools.json"}], rules={"a": {"limits": {"n": {"maxLength": 2}}}}), tmp_path)

@@ -152,10 +152,9 @@ def intact(text: str, *, number: bool = False) -> str:
     return text
 
 
-def typed(text: str, schema: Schema, numbers: Numbers, moments: Moments) -> Any:
-    """A cell as the parameter's schema wants it. Text stays as it is, with any leading zeros."""
-    options = [schema, *schema.get("anyOf", []), *schema.get("oneOf", [])]
-    for option in (option for option in options if isinstance(option, dict)):
+def typed(text: str, parts: list[Schema], numbers: Numbers, moments: Moments) -> Any:
+    """A cell as the parts of the parameter's schema want it. Text stays as it is, with any leading zeros."""
+    for option in parts:
         kinds = kind if isinstance(kind := option.get("type"), list) else [kind]
         if same := [choice for choice in option.get("enum", []) if str(choice).casefold() == text.casefold()]:
             return text if text in same else same[0]

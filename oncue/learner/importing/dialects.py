@@ -196,10 +196,10 @@ def _abcd(record: Record, catalog: Catalog) -> list[Record]:
                 messages.append({"role": speaker, "content": text})
                 continue
             tool, values = turn["targets"][2:4]
-            schemas = catalog[tool].parameters if tool in catalog else {}
+            schemas = {name: catalog[tool].parts(name) for name in catalog[tool].parameters} if tool in catalog else {}
             names = [*schemas, *(f"value_{place + 1}" for place in range(len(schemas), len(values)))]
             arguments = {
-                name: typed(value, schemas.get(name, {}), Numbers([value], "."), Moments([value]))
+                name: typed(value, schemas.get(name, []), Numbers([value], "."), Moments([value]))
                 for name, value in zip(names, map(str, values), strict=False)
             }
             messages += [call_message(f"call_{number}", tool, arguments), result_message(f"call_{number}", text)]

@@ -90,7 +90,7 @@ def action_reader(sheet: Sheet, mapping: Mapping, catalog: Catalog) -> Reader:
         texts = {name: as_id(cells[at]) if is_floated(at) else cells[at] for name, at in given.items()}
         if tool not in catalog:
             return {name: intact(text) for name, text in texts.items()}
-        return {name: typed(texts[name], catalog[tool].parameters[name], *readers(at)) for name, at in given.items()}
+        return {name: typed(texts[name], catalog[tool].parts(name), *readers(at)) for name, at in given.items()}
 
     def read(cells: list[str]) -> Content:
         if not (name := filled(cells[columns["tool"]])):

@@ -9,7 +9,7 @@ import pytest
 from oncue.core.errors import InvalidInput
 from oncue.core.facts import Call
 from oncue.core.graph import fold
-from oncue.learner.importing.cells import Moments, Numbers
+from oncue.learner.importing.cells import Moments, Numbers, typed
 from oncue.learner.importing.exports import Join
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.mapping import Mapping
@@ -235,3 +235,9 @@ def test_a_column_that_is_named_like_a_parameter_is_not_taken_for_the_actions_ti
     with pytest.raises(InvalidInput, match="name the action's `time` in the mapping"):
         join(actions=rows)
     assert join(actions=rows, mapping={"actions": {"time": "created_at"}})[0]["T1"][2][1]["time"] == "10:30"
+
+
+def test_a_cell_takes_its_type_from_behind_a_reference():
+    speed = {"anyOf": [{"$ref": "#/$defs/Speed"}, {"type": "null"}]}
+    tool = Tool(name="a", input_schema={"properties": {"speed": speed}, "$defs": {"Speed": {"enum": ["express"]}}})
+    assert typed("EXPRESS", tool.parts("speed"), Numbers([], "."), Moments([])) == "express"

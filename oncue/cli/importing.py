@@ -1,13 +1,17 @@
 """`oncue import`, and the options by which other commands read the same files."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, Config
 from oncue.cli.output import Problems
 from oncue.core.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from oncue.learner.importing.exports import Join
 
 app = typer.Typer()
 
@@ -43,18 +47,11 @@ def import_(
     join = Join.of(actions, mapping)
     for file in files:
         store(read_rows(file, bad, catalog, join, split), project.log, catalog, bad, tally, replace=replace)
-    replaced = f"{tally.replaced} replaced, " * replace
+    replaced = f"{tally.replaced} replaced, " if replace else ""
     print(
         f"{tally.added} added, {tally.extended} extended, {replaced}{tally.unchanged} already stored, {bad.count} bad."
     )
-    if join.messages or join.unmatched:
-        print(
-            f"{join.messages} messages; {join.matched} actions matched and {len(join.unmatched)} unmatched; "
-            f"{join.without_actions} conversations without an action."
-        )
-        unmatched = Problems()
-        for reason in join.unmatched:
-            unmatched(reason)
+    report_join(join, sys.stdout)
     for name in inferred:
         print(f"Inferred {infer_catalog(project.log, project.home / name)} tools from the calls, in {name}.")
     if tally.unknown and not inferred:
@@ -63,3 +60,14 @@ def import_(
     if not tally.added + tally.extended + tally.replaced + tally.unchanged + bad.count:
         raise InvalidInput(f"There are no conversations in {', '.join(map(str, files))}.")
     raise typer.Exit(bool(bad.count))
+
+
+def report_join(join: "Join", file: TextIO) -> None:
+    if join.messages or join.unmatched:
+        print(
+            f"{join.messages} messages; {join.matched} actions matched and {len(join.unmatched)} unmatched; "
+            f"{join.without_actions} conversations without an action.",
+            file=file,
+        )
+    for reason in join.unmatched:
+        print(reason, file=sys.stderr)

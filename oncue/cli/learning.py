@@ -2,13 +2,14 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from oncue.cli import logs
-from oncue.cli.importing import Actions, Columns, Split
+from oncue.cli.importing import Actions, Columns, Split, report_join
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config, policy_or_default, tidy_up_at_sigterm
 from oncue.cli.output import check_output, output_file
 from oncue.core.errors import InvalidInput
@@ -40,7 +41,7 @@ def learn(
 
         if from_scratch or "WORLD_SIZE" in os.environ:
             raise InvalidInput("--every goes with neither --from-scratch nor a launcher. Let cron repeat those.")
-        keep_learning(project, seconds_in(every) if every else float("inf"), ["--json"] * as_json)
+        keep_learning(project, seconds_in(every) if every else float("inf"), ["--json"] if as_json else [])
     from oncue.cli.display import progress, show_job
     from oncue.learner import job
 
@@ -83,6 +84,7 @@ def evaluate(
     stored = [row.transcript.events() for row in read_rows(file, problems.append, project.catalog, join, split)]
     if problems or not stored:
         raise InvalidInput("\n".join(problems[:_SHOWN_ROWS]) or f"There are no conversations in {file}.")
+    report_join(join, sys.stderr)
     with progress() as report:
         results = evaluation.evaluate(project, names, stored, report, rated=rate)
     if as_json:

@@ -26,5 +26,6 @@ def test_from_exports_to_an_audit_a_review_and_a_report(tmp_path):
     assert "exists" in oncue(tmp_path, "annotate", "--sample", "s.csv", expect=1).stderr
     assert "0.6667" in oncue(tmp_path, "annotate", "--corrections", "s.csv").stdout
 
-    table = oncue(tmp_path, "eval", "m.csv", "--actions", "a.csv", "--policy", "never", "--html", "r.html").stdout
-    assert "Fault trigger rate" in table and "refund" in (tmp_path / "r.html").read_text()
+    done = oncue(tmp_path, "eval", "m.csv", "--actions", "a.csv", "--policy", "never", "--html", "r.html")
+    assert "1 unmatched" in done.stderr and "a.csv:3: no message has" in done.stderr
+    assert "Fault trigger rate" in done.stdout and "refund" in (tmp_path / "r.html").read_text()

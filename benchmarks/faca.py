@@ -27,6 +27,7 @@ from trl import SFTConfig, SFTTrainer
 
 from oncue.agent.reactions import NO_REACTION
 from oncue.learner import training
+from oncue.learner.finishing import Yardstick, finish
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
 from oncue.learner.live.experience import Experience
@@ -146,9 +147,7 @@ def run_arm(folder, name, seed, pace, steps):
     with TemporaryDirectory(dir=folder) as scratch:
         stage, team = Stage("faca", steps or 1, 1, float("inf"), rate), Team(project.settings.model)
         batches = list(Trainer(student, objective, stage, settings, Path(scratch), team).run()) if steps else []
-        draft = training.finish(
-            project, plan, student, curriculum, {}, training.Yardstick(), Path(scratch, "draft"), print
-        )
+        draft = finish(project, plan, student, curriculum, {}, Yardstick(), Path(scratch, "draft"), print)
         version = project.adapters.publish(draft)
     splits = ["train"] if seed in TUNING_SEEDS else ["test", "long", "unseen"] if seed == SEEDS[0] else ["test"]
     result = {

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 from oncue.cli.display import progress
 from oncue.core.settings import GrpoSettings
+from oncue.learner.finishing import Yardstick, finish
 from oncue.learner.importing.files import read_rows
 from oncue.learner.importing.store import Tally, store
 from oncue.learner.live.experience import Experience
@@ -22,7 +23,7 @@ from oncue.learner.plan import Plan
 from oncue.learner.scoring.evaluation import evaluate
 from oncue.learner.team import Team
 from oncue.learner.trainer import Stage, Trainer
-from oncue.learner.training import Course, Yardstick, enrol, finish
+from oncue.learner.training import Course, enrol
 from oncue.learner.turn_grpo.blend import Blend
 from oncue.learner.turn_grpo.objective import TurnGrpo
 from oncue.learner.warm_start import WarmStart

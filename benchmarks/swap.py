@@ -25,7 +25,7 @@ from servers import KEY, server
 
 from oncue.agent.manifest import Manifest
 from oncue.demo.project import STARTER
-from oncue.runtime.serving import serving_alone
+from oncue.runtime.offline import serving_alone
 
 sys.path.append(str(root := Path(__file__).parents[1]))
 from tests.agent.test_vllm import LONG, REFUND, open_project

@@ -75,7 +75,7 @@ def rollback(config: Config = DEFAULT_CONFIG) -> None:
 def _see_it_load(project: "Project", version: str) -> None:
     import asyncio
 
-    from oncue.runtime.serving import serving_alone
+    from oncue.runtime.offline import serving_alone
 
     async def load() -> None:
         async with serving_alone(project, version):

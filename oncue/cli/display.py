@@ -1,7 +1,7 @@
 """Progress and tables for the terminal."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,8 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from rich.table import Column, Table
 from rich.text import Text
 
+from oncue.learner.workers import Report
+
 if TYPE_CHECKING:
     from oncue.runtime.credit import Entry
     from oncue.storage.jobs import Job
@@ -19,7 +21,7 @@ _LOG_SECONDS = 30
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, float, str], None]]:
+def progress() -> Iterator[Report]:
     """A bar for each stage on a terminal. Under cron, a line now and then."""
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TextColumn("{task.fields[note]}"))

@@ -70,7 +70,7 @@ def evaluate(
     from oncue.learner.importing.files import read_rows
     from oncue.learner.scoring import evaluation
     from oncue.learner.scoring.replay import NEVER
-    from oncue.runtime.serving import PROMPTED
+    from oncue.runtime.offline import PROMPTED
     from oncue.storage.project import Project
 
     tidy_up_at_sigterm()

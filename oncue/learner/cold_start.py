@@ -10,7 +10,7 @@ from oncue.learner.lessons.curriculum import Curriculum
 from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import Student
 from oncue.learner.team import Team
-from oncue.learner.trainer import Report
+from oncue.learner.workers import Report
 
 _MOST_CONVERSATIONS = 2000
 _SHARE_OF_TIME = 0.25  # of the warm start's limit, on top of it

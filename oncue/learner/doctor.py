@@ -15,7 +15,7 @@ from oncue.agent.vllm.replica import PATIENT_SECONDS, Replica
 from oncue.core.errors import OncueError
 from oncue.core.settings import VllmSettings
 from oncue.runtime.loading import manifest_of, open_pool
-from oncue.runtime.serving import serving_alone
+from oncue.runtime.offline import serving_alone
 from oncue.runtime.webhooks import signing_keys
 from oncue.storage.project import Project
 from oncue.tools.secrets import Secrets
@@ -69,7 +69,7 @@ def examine(config: Path) -> Iterator[Finding]:
 
 def _resolve(project: Project) -> None:
     from oncue.learner.simulation.rollouts import Simulator
-    from oncue.learner.training import open_blend
+    from oncue.learner.turn_grpo.blend import open_blend
 
     settings = project.settings
     endpoints = (settings.prompted, settings.replies, settings.judge, settings.vllm)

@@ -16,7 +16,7 @@ from oncue.learner.scoring.bootstrap import resamples
 from oncue.learner.scoring.counts import Counts, count, f1, gains, resampled, summary
 from oncue.learner.scoring.replay import Trace, as_log, replay
 from oncue.learner.simulation import rollouts
-from oncue.learner.trainer import Report
+from oncue.learner.workers import Report
 from oncue.runtime.loading import manifest_of
 from oncue.storage.project import Project
 

@@ -15,8 +15,8 @@ from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.progress import Progress
 from oncue.learner.team import Team
-from oncue.learner.trainer import Report
 from oncue.learner.training import Course, train
+from oncue.learner.workers import Report
 from oncue.runtime import canary
 from oncue.runtime.credit import ADVANTAGES
 from oncue.runtime.loading import manifest_of

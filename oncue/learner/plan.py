@@ -13,10 +13,9 @@ from oncue.core.errors import NotFound, Unavailable
 from oncue.core.settings import LearnSettings, SimulationSettings
 from oncue.learner.live.experience import Experience, Members
 from oncue.learner.live.unasked import untaught
+from oncue.storage.lineage import PLAN_FILE
 from oncue.storage.project import Project
 from oncue.tools.catalog import catalog_hash
-
-_FILE = "plan.json"
 
 
 class Plan(BaseModel):
@@ -59,7 +58,7 @@ class Plan(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> Self | None:
         try:
-            return cls.model_validate_json((folder / _FILE).read_bytes())
+            return cls.model_validate_json((folder / PLAN_FILE).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
 
@@ -68,7 +67,7 @@ class Plan(BaseModel):
         return cls.load(project.adapters.root / version) if version else None
 
     def save(self, folder: Path) -> None:
-        (folder / _FILE).write_text(self.model_dump_json(), encoding="utf-8")
+        (folder / PLAN_FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
     def changed_since(self, earlier: "Plan | None") -> list[str]:
         met = earlier.splits["train"] if earlier else {}

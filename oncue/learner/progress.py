@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from oncue.learner.trainer import Report, Trainer
+from oncue.learner.trainer import Trainer
+from oncue.learner.workers import Report
 
 _SHOWN = ("loss", "reward", "success")
 _POINTS = 50

@@ -20,8 +20,6 @@ from oncue.learner.lessons.pages import Example
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 
-Report = Callable[[str, float, str], None]
-"""Takes a stage, the share of it that is done, and a remark."""
 Log = Callable[[dict[str, float], int], None]
 
 _CHECKPOINT_SECONDS = 30

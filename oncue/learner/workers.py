@@ -1,4 +1,4 @@
-"""Working through many items, a few at a time."""
+"""Working through many items, a few at a time, and saying how far it has come."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -6,6 +6,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")
+Report = Callable[[str, float, str], None]
+"""Takes a stage, the share of it that is done, and a remark."""
 
 
 async def each(

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from oncue.agent.manifest import Manifest
-from oncue.storage.adapters import Origin
 from oncue.storage.jobs import Job
+from oncue.storage.lineage import Origin
 from oncue.storage.project import Project
 
 _JOBS = 500

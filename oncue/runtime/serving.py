@@ -3,20 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from random import Random
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from prometheus_client import Gauge
 
 from oncue.agent.decision import Decision
 from oncue.agent.exploration import Exploration
 from oncue.agent.policy import Policy
-from oncue.core.errors import InvalidInput, OncueError, Unavailable
+from oncue.core.errors import OncueError, Unavailable
 from oncue.core.graph import Graph
-from oncue.core.settings import PromptedForm
-from oncue.runtime.loading import load_policy, open_pool, release_memory, unless_broken
+from oncue.runtime.loading import load_policy, release_memory, unless_broken
 from oncue.storage.adapters import Rollout
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
@@ -29,7 +26,6 @@ ADAPTER_FAULT = Gauge("oncue_adapter_fault", "1 while an adapter that should ser
 NO_POLICY = (
     "There is no policy yet: messages are stored, and nothing is proposed. Run `oncue import`, then `oncue learn`."
 )
-PROMPTED = {f"prompted:{form}": form for form in get_args(PromptedForm)}
 _RETRY_SECONDS = 60
 _REMOTE_RETRY_SECONDS = 5
 
@@ -180,32 +176,3 @@ class Serving:
             self._retry_at[version] = time.monotonic() + (_REMOTE_RETRY_SECONDS if self.pool else _RETRY_SECONDS)
             logger.error("%s", self.fault, exc_info=not isinstance(error, OncueError))
             return None
-
-
-def check_policy(project: Project, name: str) -> None:
-    if name not in PROMPTED:
-        project.adapters.folder(name)
-    elif not project.settings.prompted:
-        raise InvalidInput(f"The policy {name} needs a model under `prompted` in the settings.")
-
-
-@asynccontextmanager
-async def serving_alone(project: Project, name: str) -> AsyncIterator[Serving]:
-    """One adapter, or one prompted form, outside any server."""
-    check_policy(project, name)
-    settings = project.settings
-    if name in PROMPTED and settings.prompted:
-        from oncue.agent.prompted import PromptedPolicy  # the SDK is slow to import
-
-        serving = Serving()
-        serving.prompted = PromptedPolicy(settings.prompted.model_copy(update={"form": PROMPTED[name]}))
-        yield serving
-        return
-    pool = open_pool(project, settings.vllm) if settings.vllm else None
-    serving = Serving()
-    try:
-        serving = Serving(await load_policy(project, name, pool))
-        yield serving
-    finally:
-        serving.pool = pool
-        await serving.close()

@@ -3,17 +3,17 @@
 import filecmp
 import os
 import shutil
-from array import array
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 from sqlalchemy import insert, select
 
 from oncue.core.errors import Conflict, NotFound
 from oncue.storage.database import Database, stamp
+from oncue.storage.lineage import lineage, may_hold
 from oncue.storage.tables import promotions
 
 _LATEST_FIRST = select(promotions).order_by(promotions.c.id.desc())
@@ -144,40 +144,3 @@ def _seal(path: Path) -> None:
     with path.open("rb") as file:
         os.fsync(file.fileno())
     path.chmod(0o400)
-
-
-class _Splits(BaseModel):
-    train: dict[str, JsonValue]
-    calibration: dict[str, JsonValue]
-
-
-class Origin(BaseModel):
-    """What others than the learner need of an adapter's plan."""
-
-    parent: str | None = None
-    settings: JsonValue = None
-    splits: _Splits
-
-    @classmethod
-    def of(cls, folder: Path) -> Self | None:
-        """None if it is damaged."""
-        try:
-            return cls.model_validate_json((folder / "plan.json").read_bytes())
-        except FileNotFoundError:  # an adapter from elsewhere has no plan
-            return cls(splits=_Splits(train={}, calibration={}))
-        except (OSError, ValueError):
-            return None
-
-    @property
-    def learned(self) -> list[str]:
-        return [*self.splits.train, *self.splits.calibration]
-
-
-def lineage(folder: Path) -> tuple[str | None, Sequence[int] | None]:
-    """An adapter's parent, and the hashes of its conversations, or None if its plan is damaged."""
-    origin = Origin.of(folder)
-    return (origin.parent, array("q", map(hash, origin.learned))) if origin else (None, None)
-
-
-def may_hold(members: Sequence[int] | None, hashes: set[int]) -> bool:
-    return members is None or not hashes.isdisjoint(members)

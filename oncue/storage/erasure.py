@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from oncue.core.errors import Conflict
-from oncue.storage.adapters import lineage, may_hold
 from oncue.storage.database import stamp
+from oncue.storage.lineage import lineage, may_hold
 from oncue.storage.project import Project
 
 _AT_ONCE = 500  # a transaction is short enough that a running server does not feel it

@@ -22,10 +22,11 @@ from oncue.demo.conversations import conversation
 from oncue.demo.project import STARTER
 from oncue.learner.cases import Case
 from oncue.learner.doctor import examine
+from oncue.learner.finishing import fingerprint
 from oncue.learner.plan import Plan
 from oncue.learner.simulation.engines import student_engine
-from oncue.learner.training import Course, enrol, fingerprint
-from oncue.runtime.serving import serving_alone
+from oncue.learner.training import Course, enrol
+from oncue.runtime.offline import serving_alone
 from oncue.storage.project import Project
 from tests.crm import eventually
 from tests.desk import open_desk

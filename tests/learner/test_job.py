@@ -15,7 +15,7 @@ from oncue.agent.manifest import Manifest
 from oncue.core.errors import Conflict, InvalidInput
 from oncue.core.events import Posted
 from oncue.core.settings import GrpoSettings
-from oncue.learner import calibration, job, schedule, trackers, trainer, training
+from oncue.learner import calibration, finishing, job, schedule, trackers, trainer
 from oncue.learner.head import Head
 from oncue.learner.live import experience
 from oncue.learner.plan import Plan
@@ -147,12 +147,12 @@ def test_the_second_opinion_is_trained_once_and_served_and_the_warm_starts_lead_
     settings.max_minutes, settings.grpo.epochs, settings.second_opinion.networks = 0.01, 0.02, 1
     monkeypatch.setattr(calibration, "_FEWEST_CALLS", 1)
     monkeypatch.setattr(phrase_training, "_MOST_UPDATES", 60)
-    monkeypatch.setattr(training, "lead_of", Mock(return_value=0.123))
+    monkeypatch.setattr(finishing, "lead_of", Mock(return_value=0.123))
     for name in ("train_phrases", "calibrate"):
-        monkeypatch.setattr(training, name, Mock(wraps=getattr(training, name)))
+        monkeypatch.setattr(finishing, name, Mock(wraps=getattr(finishing, name)))
     done = job.learn(stocked, quietly)
-    before, after = (call.args for call in training.calibrate.call_args_list)
-    assert training.train_phrases.call_count == 1 and after[3] == 0.123
+    before, after = (call.args for call in finishing.calibrate.call_args_list)
+    assert finishing.train_phrases.call_count == 1 and after[3] == 0.123
     assert (before[1][0].scores != after[1][0].scores).any() and (before[1][0].second == after[1][0].second).all()
     assert (
         done.gate["candidate"]["tool_f1"] > 0

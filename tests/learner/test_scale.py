@@ -23,7 +23,7 @@ from oncue.learner.lessons.lesson import Lesson
 from oncue.learner.student import Student
 from oncue.learner.team import Team
 from oncue.learner.warm_start import WarmStart
-from oncue.runtime.serving import serving_alone
+from oncue.runtime.offline import serving_alone
 from tests import shop
 from tests.services import free_port
 

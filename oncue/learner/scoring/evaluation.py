@@ -1,7 +1,7 @@
 """`oncue eval`: the figures of one or more policies on the same conversations."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,8 @@ from oncue.core.referee import same_arguments, same_tool, score, total
 from oncue.learner.scoring import metrics
 from oncue.learner.scoring.bootstrap import estimate
 from oncue.learner.scoring.replay import NEVER, Log, Trace, replay
-from oncue.runtime.serving import check_policy
+from oncue.learner.workers import Report
+from oncue.runtime.offline import check_policy
 from oncue.storage.project import Project
 
 
@@ -19,7 +20,7 @@ def evaluate(
     project: Project,
     policies: Sequence[str],
     logs: Sequence[Log],
-    report: Callable[[str, float, str], None],
+    report: Report,
     *,
     rated: bool = False,
 ) -> list[dict[str, Any]]:

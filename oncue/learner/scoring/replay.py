@@ -17,7 +17,7 @@ from oncue.learner.importing.transcript import tool_call
 from oncue.learner.workers import each
 from oncue.runtime.deciding import Decider
 from oncue.runtime.journal import Scratch
-from oncue.runtime.serving import PROMPTED, serving_alone
+from oncue.runtime.offline import PROMPTED, serving_alone
 from oncue.runtime.turns import Conversations, Turn
 from oncue.storage.project import Project
 from oncue.tools.toolbox import Toolbox

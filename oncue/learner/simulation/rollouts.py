@@ -26,7 +26,8 @@ from oncue.runtime.agent_mode import AgentMode
 from oncue.runtime.assembly import agent_mode
 from oncue.runtime.deciding import Decider
 from oncue.runtime.journal import Scratch
-from oncue.runtime.serving import Serving, serving_alone
+from oncue.runtime.offline import serving_alone
+from oncue.runtime.serving import Serving
 from oncue.runtime.turns import Conversations, Turn
 from oncue.storage.project import Project
 from oncue.tools.catalog import parse_tool

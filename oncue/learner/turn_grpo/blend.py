@@ -1,7 +1,8 @@
 """Rewards by their names in the settings, mixed in fixed or stage-aware proportions."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -11,8 +12,11 @@ import numpy as np
 from oncue.agent.readout import Floats
 from oncue.core.errors import InvalidInput
 from oncue.core.settings import GrpoSettings
+from oncue.learner.judging.judge import Judge
 from oncue.learner.judging.ruler import RUBRICS, Ruler
 from oncue.learner.rewards import METRICS, Decision, Reward, Turn
+from oncue.storage.judgements import Judgements
+from oncue.storage.project import Project
 from oncue.tools.functions import load_module
 
 Group = tuple[Turn, Sequence[Decision]]
@@ -76,3 +80,13 @@ def _users_own(name: str, home: Path) -> Reward:
         return float(value)
 
     return reward
+
+
+@contextmanager
+def open_blend(project: Project, settings: GrpoSettings) -> Iterator[Blend]:
+    with ExitStack() as stack:
+        ruler = None
+        if project.settings.judge and RUBRICS.keys() & (settings.rewards | settings.late_rewards):
+            judge = Judge(project.settings.judge, "RULER")
+            ruler = stack.enter_context(closing(Ruler(judge, project.catalog, Judgements(project.database))))
+        yield Blend(settings, project.home, ruler)

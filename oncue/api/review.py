@@ -15,7 +15,6 @@ from oncue.agent.reactions import Kind, Reader
 from oncue.api.conversations import Body, Id
 from oncue.api.door import Keyring
 from oncue.core.access import Caller, Role
-from oncue.core.graph import fold
 from oncue.core.messages import ID_PATTERN
 from oncue.core.trail import Suggestion
 from oncue.runtime import timeline
@@ -109,13 +108,13 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
     def correct_windows(id: Id, body: Windows, request: Request) -> None:
         """The learner uses these in place of the rule's."""
         request.user.need_overview(Role.APPROVE)
-        graph = seen_by(request.user, fold(id, project.log.read(id)))
+        graph = seen_by(request.user, project.log.graph(id))
         timeline.correct_windows(project, runtime.toolbox.catalog, graph, body.turns, body.windows, body.replaces)
 
     @router.put("/conversations/{id}/reactions/{segment}", status_code=204)
     def correct_reaction(id: Id, segment: Annotated[int, Path(ge=0)], body: Correction, request: Request) -> None:
         """The learner uses this in place of the reader's."""
         request.user.need_overview(Role.APPROVE)
-        timeline.correct_reaction(project, seen_by(request.user, fold(id, project.log.read(id))), segment, body.kind)
+        timeline.correct_reaction(project, seen_by(request.user, project.log.graph(id)), segment, body.kind)
 
     return router

@@ -9,7 +9,7 @@ import typer
 
 from oncue.cli.options import DEFAULT_CONFIG, AsJson, Config
 from oncue.cli.output import output_file
-from oncue.core.errors import InvalidInput, NotFound
+from oncue.core.errors import InvalidInput
 
 app = typer.Typer()
 
@@ -25,19 +25,19 @@ def credit(
     """Show or export the credit log: what was suggested, by which adapter, who saw it, and what followed."""
     from oncue.agent.reactions import Reader
     from oncue.cli.display import show_credit, show_figures
-    from oncue.core.graph import fold
     from oncue.runtime.credit import stored_credit_log
+    from oncue.runtime.state import no_such
     from oncue.storage.project import Project
 
     project, reader, fates, segments = Project(config), Reader(), Counter[str](), 0
     if output and output.suffix.lower() == ".csv":
         raise InvalidInput("--output writes JSON Lines. Give it a name that ends in .jsonl.")
     if conversation and project.log.tip(conversation) is None:
-        raise NotFound(f"There is no conversation {conversation!r}.")
+        raise no_such(conversation)
     ids = [conversation] if conversation else [entry.id for entry in project.log.learnable(live=True, limit=limit)]
     with output_file(output) as file:
         for id in ids:
-            graph = fold(id, project.log.read(id))
+            graph = project.log.graph(id)
             entries = stored_credit_log(
                 graph, project.annotations, reader, range(graph.step + 1 if output or conversation else 0)
             )

@@ -29,6 +29,7 @@ Fate = Literal[
     "missed",  # a person made a call that no suggestion stood for
 ]
 ACCEPTED: tuple[Fate, ...] = ("approved", "edited", "by_hand", "by_hand_edited")
+CALLED: tuple[Fate, ...] = (*ACCEPTED, "missed", "automatic")
 REFUSED: tuple[Fate, ...] = ("rejected", "undone")
 _EXCERPT = 200
 _COPIED = "tool", "arguments", "bound", "revision", "status", "confidence", "expires_at"
@@ -60,6 +61,11 @@ class Suggestion(BaseModel):
     lead: int | None = Field(None, description="Spoken messages from the suggestion to its call.")
     seconds: float | None = Field(None, description="How long the call took, if Oncue made it.")
     expires_at: datetime | None = None
+
+    @property
+    def refuses_tool(self) -> bool:
+        """And not only its moment or its arguments."""
+        return self.fate in REFUSED and self.cause in (None, "wrong_tool")
 
 
 class Trail:

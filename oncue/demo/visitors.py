@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from oncue.core.access import Caller, Role
 from oncue.core.errors import Conflict
-from oncue.core.trail import ACCEPTED, REFUSED
+from oncue.core.trail import ACCEPTED
 from oncue.demo.conversations import conversation
 from oncue.learner.importing.transcript import Transcript
 from oncue.learner.scoring.replay import turns
@@ -51,9 +51,7 @@ def routes(runtime: Runtime) -> APIRouter:
         balance = Counter[str]()
         for one in await asyncio.to_thread(project.suggestions.latest, 2000):
             if one.by not in (None, _OPERATOR.name):
-                balance[one.tool] += (one.fate in REFUSED and one.cause in (None, "wrong_tool")) - (
-                    one.fate in ACCEPTED
-                )
+                balance[one.tool] += one.refuses_tool - (one.fate in ACCEPTED)
         if not (disliked := set(+balance)):
             raise Conflict("Reject a suggestion first, as the wrong tool. The simulated operator follows your lead.")
         # The shop's own tools know nothing of these customers' orders, so their calls are reported and not run.

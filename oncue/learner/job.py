@@ -18,8 +18,8 @@ from oncue.learner.team import Team
 from oncue.learner.training import Course, train
 from oncue.learner.workers import Report
 from oncue.runtime import canary
-from oncue.runtime.credit import ADVANTAGES
 from oncue.runtime.loading import manifest_of
+from oncue.runtime.notes import ADVANTAGES
 from oncue.storage.database import stamp
 from oncue.storage.erasure import expire
 from oncue.storage.jobs import Ending, Job
@@ -101,9 +101,7 @@ def _cycle(project: Project, job: Job, progress: Progress, team: Team, from_scra
         return "too little signal", f"the prompted policy serves until there are {needed} conversations to learn from"
     run.mkdir(mode=0o700, exist_ok=True)
     plan.save(run)
-    project.annotations.put(
-        "credit", {id: ADVANTAGES.dump_json(one).decode() for id, one in experience.advantages.items()}
-    )
+    project.annotations.put(ADVANTAGES, experience.advantages)
     published = run / f"{plan.digest}.version"
     if not published.exists() or published.read_text() not in project.adapters.versions():
         course = Course(plan, experience.cases("train", None if plan.fresh is None else {*plan.fresh}))

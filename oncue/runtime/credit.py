@@ -4,18 +4,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, Field, TypeAdapter, field_serializer
+from pydantic import BaseModel, Field, field_serializer
 
 from oncue.agent.reactions import NO_REACTION, POLARITIES, Kind, Reaction, Segment, segments
 from oncue.core.facts import from_user
 from oncue.core.graph import Graph
-from oncue.core.trail import ACCEPTED, Suggestion
+from oncue.core.trail import ACCEPTED, REFUSED, Suggestion
+from oncue.runtime.notes import ADVANTAGES, CORRECTIONS
 from oncue.storage.annotations import Annotations
-
-CORRECTIONS = TypeAdapter(dict[int, Kind])
-"""A reviewer's reactions, by `correction_key`, as they are stored under the source `reactions`."""
-ADVANTAGES = TypeAdapter(dict[int, float])
-"""What the latest learning run made of each suggestion, by its number, under the source `credit`."""
 
 Read = Callable[[str, str], Reaction]
 
@@ -75,8 +71,8 @@ def correction_key(graph: Graph, part: Segment) -> int:
 
 
 def stored_credit_log(graph: Graph, annotations: Annotations, read: Read, steps: range) -> list[Entry]:
-    corrections = CORRECTIONS.validate_json(annotations.get(graph.id, "reactions") or "{}")
-    advantages = ADVANTAGES.validate_json(annotations.get(graph.id, "credit") or "{}")
+    corrections = annotations.get(graph.id, CORRECTIONS) or {}
+    advantages = annotations.get(graph.id, ADVANTAGES) or {}
     return credit_log(graph, read, corrections, advantages, steps)
 
 
@@ -84,7 +80,7 @@ def _signal(one: Suggestion, entry: Entry) -> Signal | None:
     """A person's reaction counts only for what reached them, and a tool's outage is nobody's opinion."""
     if one.shadow or one.cause == "wrong_arguments":  # the right ones, if anyone gives them, are a reference
         return None
-    if one.fate in (*ACCEPTED, "rejected", "undone"):
+    if one.fate in (*ACCEPTED, *REFUSED):
         return Signal(1 if one.fate in ACCEPTED else -1, strong=True)
     if one.fate == "ignored" and one.audience == "operator":
         return Signal(-1, strong=False)

@@ -11,7 +11,8 @@ from oncue.core.errors import Conflict, InvalidInput, NotFound
 from oncue.core.events import Decided, Event
 from oncue.core.facts import by_step
 from oncue.core.graph import Graph
-from oncue.runtime.credit import CORRECTIONS, Entry, Read, correction_key, stored_credit_log
+from oncue.runtime.credit import Entry, Read, correction_key, stored_credit_log
+from oncue.runtime.notes import CORRECTIONS, ORACLE, PERSON
 from oncue.storage.project import Project
 from oncue.tools.catalog import Catalog
 
@@ -72,8 +73,8 @@ def timeline(
 
 
 def _labels(project: Project, tools: Catalog, graph: Graph) -> Labels:
-    stored = project.annotations.get(graph.id, "person") or project.annotations.get(graph.id, "oracle")
-    labels = Labels.model_validate_json(stored) if stored else Labels.by_rule(graph.facts, tools)
+    stored = project.annotations.get(graph.id, PERSON) or project.annotations.get(graph.id, ORACLE)
+    labels = stored or Labels.by_rule(graph.facts, tools)
     labels.catch_up(graph.facts, tools)  # or saving what is shown would say that the later calls were not wanted
     return labels
 
@@ -88,12 +89,12 @@ def correct_windows(
     for mark in marks:
         if mark.tool not in tools or mark.until > turns:
             raise InvalidInput(f"A window needs a tool of the catalog, and turns from 1 to {turns}.")
-    project.annotations.put("person", {graph.id: Labels(source="person", turns=turns, windows=marks).model_dump_json()})
+    project.annotations.put(PERSON, {graph.id: Labels(source="person", turns=turns, windows=marks)})
 
 
 def correct_reaction(project: Project, graph: Graph, segment: int, kind: Kind) -> None:
     if segment >= len(parts := list(segments(graph.facts))):
         raise NotFound(f"This conversation has no segment {segment}.")
-    corrections = CORRECTIONS.validate_json(project.annotations.get(graph.id, "reactions") or "{}")
+    corrections = project.annotations.get(graph.id, CORRECTIONS) or {}
     corrections[correction_key(graph, parts[segment])] = kind
-    project.annotations.put("reactions", {graph.id: CORRECTIONS.dump_json(corrections).decode()})
+    project.annotations.put(CORRECTIONS, {graph.id: corrections})

@@ -10,7 +10,6 @@ from sqlalchemy import Connection, MetaData, Select, Table, delete, func, insert
 
 from oncue.core.errors import Conflict, Damaged, InvalidInput
 from oncue.core.events import Dispatched
-from oncue.core.graph import fold
 from oncue.storage import tables
 from oncue.storage.archive import pack, unpack
 from oncue.storage.database import Database
@@ -92,7 +91,7 @@ def _files(project: Project) -> dict[str, Path]:
 def _doubt_queued_calls(log: EventLog) -> None:
     """One that was waiting when the backup was made has probably been sent since. It becomes `unknown`."""
     for conversation, action in log.unfinished():
-        graph = fold(conversation, log.read(conversation))
+        graph = log.graph(conversation)
         if (run := graph.runs.get(action)) and not run.dispatched:
             log.append(Addition(conversation, graph.length, [Dispatched(at=run.approved.at, action=action, key="")]))
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, exists, func, select
 
 from oncue.core.events import EVENT, Event, Posted
+from oncue.core.graph import Graph, fold
 from oncue.core.messages import Function
 from oncue.core.trail import Suggestion
 from oncue.storage import bulk
@@ -107,6 +108,9 @@ class EventLog:
     def read(self, conversation: str, start: int = 0) -> list[Event]:
         with self._database.reading() as connection:
             return _events(connection, conversation, start)
+
+    def graph(self, conversation: str) -> Graph:
+        return fold(conversation, self.read(conversation))
 
     def digests(self, keys: Sequence[tuple[str, str]]) -> list[str | None]:
         """Of the request that was stored under each conversation and idempotency key."""

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator
 from sqlalchemy import desc, literal, select, tuple_
 
-from oncue.core.trail import ACCEPTED, REFUSED, Fate, Suggestion
+from oncue.core.trail import CALLED, REFUSED, Fate, Suggestion
 from oncue.storage.database import Database, stamp
 from oncue.storage.tables import conversations, suggestions
 
@@ -109,7 +109,7 @@ class Suggestions:
     def any_traffic(self, since: datetime) -> bool:
         answered = (
             _ROW.created_at >= since,
-            _ROW.fate.in_([*ACCEPTED, *REFUSED, "automatic", "missed"]),
+            _ROW.fate.in_([*CALLED, *REFUSED]),
             ~_ROW.shadow,
             conversations.c.learn,
         )

@@ -17,6 +17,7 @@ from oncue.learner.annotation.oracle import consult
 from oncue.learner.live.experience import Experience
 from oncue.learner.plan import Plan
 from oncue.learner.training import Course, enrol
+from oncue.runtime.notes import ORACLE, PERSON
 from tests.shop import agent, call, conversation, graph_of, result, user
 
 MESSAGES = [
@@ -73,7 +74,7 @@ def test_the_oracle_resumes_and_pays_only_for_what_failed_or_grew(project, stock
     judge.script = lambda lines: bad.get(lines[0]["events"][0]["text"], {"windows": [LOOKUP]})
 
     def interrupt(done):
-        if project.annotations.by("oracle"):
+        if project.annotations.by(ORACLE):
             raise KeyboardInterrupt
 
     project.settings.judge.concurrency = 1
@@ -88,7 +89,7 @@ def test_the_oracle_resumes_and_pays_only_for_what_failed_or_grew(project, stock
     stock([{"id": "c0", "messages": [user("0"), *MESSAGES, user("More")]}])
     assert consult(project, ids, quietly) == (4, {}) and len(judge.questions) == 15
     project.log.erase(["c0"])
-    assert len(project.annotations.by("oracle")) == 11
+    assert len(project.annotations.by(ORACLE)) == 11
 
 
 def test_the_oracles_windows_are_learned_and_the_rule_covers_its_misses(project, stock, judge):
@@ -188,7 +189,7 @@ def test_corrections_are_compared_and_learned(project, sheet):
 def test_a_faulty_sheet_stores_nothing(project, sheet, change, message):
     with pytest.raises(InvalidInput, match=message):
         read_back(project, [sheet[0] | change, *sheet[1:]])
-    assert not project.annotations.by("person")
+    assert not project.annotations.by(PERSON)
 
 
 def test_ready_on_the_calls_own_row_means_just_before_it(project, sheet):
@@ -203,7 +204,7 @@ def test_a_sheet_of_a_conversation_that_has_changed_is_not_taken_for_corrections
     stock([{"id": "0042", "messages": [user("Hello"), *MESSAGES[1:]]}])
     with pytest.raises(InvalidInput, match="Nothing"):
         read_back(project, sheet, (problems := []).append)
-    assert "has changed since" in problems[0] and not project.annotations.by("person")
+    assert "has changed since" in problems[0] and not project.annotations.by(PERSON)
 
 
 def test_a_sample_holds_no_formula_where_cells_are_split_at_semicolons(project, stock):
@@ -220,7 +221,7 @@ def test_a_mere_check_does_not_undo_anothers_correction(project, sheet):
     with pytest.raises(InvalidInput):
         read_back(project, [row | {"checked": "x"} for row in sheet], (complaints := []).append)
     assert "corrected it since" in complaints[0]
-    assert Labels.model_validate_json(project.annotations.get("0042", "person")).windows == []
+    assert project.annotations.get("0042", PERSON).windows == []
 
 
 def test_calls_that_were_made_together_each_keep_their_window_when_checked(project, stock):
@@ -228,5 +229,5 @@ def test_calls_that_were_made_together_each_keep_their_window_when_checked(proje
     stock([{"id": "c", "messages": [user("Ada and Kim"), {"role": "assistant", "tool_calls": calls}]}])
     review.export(project, ["c"], "rule", file := io.StringIO(), 1)
     read_back(project, [row | {"checked": "x"} for row in csv.DictReader(io.StringIO(file.getvalue()[1:]))])
-    windows = Labels.model_validate_json(project.annotations.get("c", "person")).windows
+    windows = project.annotations.get("c", PERSON).windows
     assert [mark.arguments for mark in windows] == [{"name": "Ada"}, {"name": "Kim"}]

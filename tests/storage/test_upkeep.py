@@ -16,6 +16,7 @@ from oncue.core.events import Approved, Decided, Posted, Proposed
 from oncue.core.graph import fold
 from oncue.core.settings import FileSource
 from oncue.demo.project import STARTER
+from oncue.runtime.notes import ADVANTAGES
 from oncue.storage import backup, erasure, tables
 from oncue.storage.database import stamp
 from oncue.storage.log import Addition
@@ -99,7 +100,7 @@ def test_erasure_reaches_every_table_the_files_and_an_unfinished_run(start, tmp_
     desk = start()
     desk.say(ask("refund", order="zebra-crossing"), customer="kim")
     project = desk.runtime.project
-    project.annotations.put("credit", {"c": "{}"})
+    project.annotations.put(ADVANTAGES, {"c": {}})
     for folder, plan in (
         (project.run, ""),
         (project.adapters.root / "first", ""),

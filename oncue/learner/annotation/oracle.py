@@ -12,7 +12,7 @@ from oncue.agent.labels import Labels, Mark
 from oncue.agent.lines import tool_lines
 from oncue.core.errors import Unavailable
 from oncue.learner.judging.judge import BadAnswer, Judge, numbered
-from oncue.learner.live.experience import stored_facts
+from oncue.runtime.notes import ORACLE
 from oncue.storage.project import Project
 
 _INSTRUCTIONS = """You see a whole conversation, turn by turn, with the tool calls that were made.
@@ -42,15 +42,15 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
     asked, failures = [], {}
 
     async def label(id: str) -> None:
-        if not (facts := stored_facts(project.log, id)):
+        if not (facts := project.log.graph(id).facts):
             return
-        lines, body = numbered(facts), project.annotations.get(id, "oracle")
-        if body and (old := Labels.model_validate_json(body)).turns == len(lines) and old.model == judge.settings.model:
+        lines, old = numbered(facts), project.annotations.get(id, ORACLE)
+        if old and old.turns == len(lines) and old.model == judge.settings.model:
             return
         today = [{"today": f"{day:%A} {day}"}] if (day := facts[0].day) else []
         answer = await judge.ask(instructions, today + lines, _Answer, (tools, len(lines)))
         labels = Labels(source="oracle", model=judge.settings.model, turns=len(lines), windows=answer.windows)
-        project.annotations.put("oracle", {id: labels.model_dump_json()})
+        project.annotations.put(ORACLE, {id: labels})
         asked.append(id)
 
     async def attempt(id: str) -> None:
@@ -60,7 +60,7 @@ def consult(project: Project, ids: Sequence[str], advance: Callable[[int], None]
             failures[id] = str(error)
 
     with project.database.claim("annotate"):
-        earlier = map(Labels.model_validate_json, project.annotations.by("oracle").values())
+        earlier = project.annotations.by(ORACLE).values()
         judge.proven = any(labels.model == judge.settings.model for labels in earlier)
         try:  # shuffled, or a first run would end at a stretch of conversations that always fail
             asyncio.run(judge.each(attempt, Random(0).sample(ids, len(ids)), advance))

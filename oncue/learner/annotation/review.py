@@ -18,6 +18,7 @@ from oncue.learner.annotation.audit import share
 from oncue.learner.annotation.survey import labelled
 from oncue.learner.importing.sheets import Sheet, plain
 from oncue.learner.importing.transcript import Complain
+from oncue.runtime.notes import ORACLE, PERSON
 from oncue.storage.project import Project
 
 _COLUMNS = ("conversation", "turn", "speaker", "text", "pending", "ready", "checked", "source")
@@ -31,12 +32,12 @@ Statuses = list[dict[str, Status]]
 
 def for_the_oracle(project: Project, ids: Sequence[str], size: int) -> list[str]:
     """Enough for a sample, and first those that it has labelled already."""
-    known = project.annotations.by("oracle")
+    known = project.annotations.by(ORACLE)
     return sorted(_uncorrected(project, ids), key=lambda id: id not in known)[:size]
 
 
 def _uncorrected(project: Project, ids: Sequence[str]) -> list[str]:
-    fresh = sorted(set(ids) - project.annotations.by("person").keys())
+    fresh = sorted(set(ids) - project.annotations.by(PERSON).keys())
     Random(0).shuffle(fresh)
     return fresh
 
@@ -75,8 +76,8 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
         unchanged = all(shown[turn - 1 : turn] == [given[turn]] for turn in given)
         if unchanged and not checked:
             continue
-        earlier = project.annotations.get(id, "person")
-        if unchanged and earlier and Labels.model_validate_json(earlier).statuses() != shown:
+        earlier = project.annotations.get(id, PERSON)
+        if unchanged and earlier and earlier.statuses() != shown:
             complain(f"{path}: {id!r} is left out: it is only checked here, and someone has corrected it since.")
             continue
         if sorted(given) != list(range(1, labels.turns + 1)):
@@ -88,7 +89,7 @@ def read_back(project: Project, path: Path, complain: Complain) -> dict[str, Any
         corrected[id] = Labels(source="person", turns=labels.turns, windows=list(_marks(theirs, facts, labels)))
     if not corrected:
         raise InvalidInput(f"Nothing in {path} was changed or checked. Put an x under `checked` where you agree.")
-    project.annotations.put("person", {id: labels.model_dump_json() for id, labels in corrected.items()})
+    project.annotations.put(PERSON, corrected)
     both = pairs["ready", "ready"]
     return {
         "conversations": len(corrected),

@@ -13,7 +13,7 @@ from typing import IO
 from oncue.agent.labels import Labels
 from oncue.core.facts import Fact
 from oncue.learner.annotation.audit import Audit
-from oncue.learner.live.experience import stored_facts
+from oncue.runtime.notes import ORACLE
 from oncue.storage.annotations import Annotations
 from oncue.storage.database import Database
 from oncue.storage.log import EventLog
@@ -30,11 +30,11 @@ def labelled(
     """By the rule, or as the oracle gave them, less the conversations that it has not labelled."""
     log, annotations = EventLog(database), Annotations(database)
     for id in ids:
-        if facts := stored_facts(log, id):
+        if facts := log.graph(id).facts:
             if source == "rule":
                 yield id, facts, Labels.by_rule(facts, tools)
-            elif body := annotations.get(id, source):
-                yield id, facts, Labels.model_validate_json(body)
+            elif source == ORACLE.name and (labels := annotations.get(id, ORACLE)):
+                yield id, facts, labels
 
 
 def survey(

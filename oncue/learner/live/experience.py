@@ -7,18 +7,21 @@ from datetime import timedelta
 from typing import Any
 from zlib import crc32
 
+from pydantic_core import to_json
+
 from oncue.agent.labels import Labels
 from oncue.agent.reactions import Reader
 from oncue.core.facts import Call, Fact, Rejection
 from oncue.core.graph import fold
-from oncue.core.trail import ACCEPTED, REFUSED
+from oncue.core.trail import ACCEPTED, CALLED, REFUSED
 from oncue.learner.cases import Case, Verdict
 from oncue.learner.live.credit import Earned, advantages, importance
 from oncue.learner.live.influence import effective_size, unwanted_tools, weights
 from oncue.learner.splits import Split, split_of
-from oncue.runtime.credit import CORRECTIONS, Credited, credit_log
+from oncue.runtime.credit import Credited, credit_log
+from oncue.runtime.notes import CORRECTIONS, ORACLE, PERSON
 from oncue.storage.database import stamp
-from oncue.storage.log import Entry, EventLog
+from oncue.storage.log import Entry
 from oncue.storage.project import Project
 
 Members = dict[Split, dict[str, int]]
@@ -105,7 +108,7 @@ class Experience:
         """A muted tool counts against an adapter at the gate. In training it is only left out: to teach "wait" for
         all of its older calls would harm the tools that resemble it, and leave exploration nothing to try.
         """
-        earned, judges = self.advantages.get(one.entry.id, {}), split == "gate"
+        earned = self.advantages.get(one.entry.id, {})
         verdicts = [
             Verdict(s.step, s.tool, earned[s.number], importance(s))
             for s in one.suggestions
@@ -113,11 +116,16 @@ class Experience:
         ]
         undone = frozenset(one.met("undone") if "reactions" in self._settings.live.signals else ())
         reviewed = one.labels is not None and one.labels.source == "person"
-        mixed = undone & one.met(*ACCEPTED, "missed", "automatic")  # it was undone, and then done rightly
+        mixed = undone & one.met(*CALLED)  # it was undone, and then done rightly
         undone -= mixed
-        unjudged = frozenset() if one.entry.imported or reviewed else (self._unjudged(one, split) | mixed) - undone
-        unwanted = undone | self.unwanted if judges else undone
-        unjudged = unjudged - unwanted if judges else unjudged | self.unwanted
+        unwanted, unjudged = undone, frozenset[str]()
+        if not (one.entry.imported or reviewed):
+            unjudged = (self._unjudged(one, split) | mixed) - undone
+        if split == "gate":
+            unwanted |= self.unwanted
+            unjudged -= self.unwanted
+        else:
+            unjudged |= self.unwanted
         # A rejection answers another policy's mistake, and would give the answer away. Labels count turns with it.
         facts = one.facts if one.labels else [fact for fact in one.facts if not isinstance(fact, Rejection)]
         weight, served = self._weights.get(one.entry.id, 1), not one.entry.imported
@@ -143,8 +151,8 @@ def _read(
     project: Project, only: Members | None, kept: Mapping[Split, Collection[str]]
 ) -> Iterator[tuple[Split, Logged]]:
     """The usable conversations, latest first, for as long as `kept` has room in their split."""
-    windows = project.annotations.by("oracle") | project.annotations.by("person")
-    reactions, read, live = project.annotations.by("reactions"), Reader(), 0
+    windows = project.annotations.by(ORACLE) | project.annotations.by(PERSON)
+    reactions, read, live = project.annotations.by(CORRECTIONS), Reader(), 0
     reporters: set[str | None] = set()
 
     for entry in project.log.learnable():
@@ -154,15 +162,15 @@ def _read(
         if not entry.imported and (live := live + 1) > _MOST_LIVE:
             continue
         graph = fold(id, log := project.log.read(id))
-        corrections = CORRECTIONS.validate_json(reactions.get(id, "{}"))
+        labels, corrections = windows.get(id), reactions.get(id, {})
         entries = credit_log(graph, read, corrections, {}) if graph.trail.suggestions else []
-        notes = windows.get(id, "") + reactions.get(id, "")
+        notes = b"".join(to_json(note) for note in (labels, corrections) if note)
         one = Logged(
             entry,
-            graph.length + (crc32(notes.encode()) << 20),
+            graph.length + (crc32(notes) << 20),
             graph.facts,
             [suggestion for found in entries for suggestion in found.suggestions],
-            Labels.model_validate_json(windows[id]) if id in windows else None,
+            labels,
             graph.owner,
             graph.outcome,
             by_people=not any(event.kind == "replied" for event in log),
@@ -173,7 +181,3 @@ def _read(
         quiet = one.owner in reporters and entry.created_at < stamp() - _OVER  # nothing was needed, and it says so
         if graph.facts and (entry.imported or told or quiet or one.labels):
             yield split, one
-
-
-def stored_facts(log: EventLog, conversation: str) -> list[Fact]:
-    return fold(conversation, log.read(conversation)).facts

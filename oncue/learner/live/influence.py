@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from math import log
 
 from oncue.core.facts import HORIZON
-from oncue.core.trail import ACCEPTED, REFUSED, Suggestion
+from oncue.core.trail import CALLED, Suggestion
 
 _OTHERS = 50  # conversations that other operators must have judged, before one is held to half of all
 # The evidence of one conversation that a tool is wanted one time in ten, and not six.
@@ -38,8 +38,8 @@ def effective_size(weights: Sequence[float]) -> float:
 
 
 def _is_refusal(one: Suggestion) -> bool:
-    """Of the tool itself. A card that was shown as a trial is expected to be wrong."""
-    return one.fate in REFUSED and one.cause in (None, "wrong_tool") and one.propensity == 1 and not one.shadow
+    """A card that was shown as a trial is expected to be wrong."""
+    return one.refuses_tool and one.propensity == 1 and not one.shadow
 
 
 def unwanted_tools(conversations: Sequence[tuple[str, Sequence[Suggestion]]]) -> frozenset[str]:
@@ -55,7 +55,7 @@ def unwanted_tools(conversations: Sequence[tuple[str, Sequence[Suggestion]]]) ->
     people = set()
     for customer, found in conversations:
         people |= {one.by for one in found if one.by}
-        calls = [one for one in found if one.fate in (*ACCEPTED, "missed", "automatic")]
+        calls = [one for one in found if one.fate in CALLED]
         called, refused = {one.tool for one in calls}, {one.tool: one for one in found if _is_refusal(one)}
         for tool in called:
             evidence[tool] = outright[tool] = max(0, outright[tool] + _FOR_CALL)

@@ -39,6 +39,11 @@ class Format(BaseModel):
     result_characters: int
     replies: list[str] | None = None  # the commonest, if the adapter was trained to write replies
 
+    @property
+    def longest_fact(self) -> int:
+        """In tokens. A longer one loses its middle."""
+        return self.context_tokens // 4
+
 
 class Line(NamedTuple):
     """One argument of a call: the tokens that are given, and those that the model writes."""
@@ -101,7 +106,7 @@ class Renderer:
 
     def fact(self, fact: Fact, evidence: Evidence) -> list[int]:
         """The tokens of a fact, given the evidence from before it."""
-        limit = self.format.context_tokens // 4
+        limit = self.format.longest_fact
         match fact:
             case Speech():
                 limit = min(limit, _SYSTEM_TOKENS) if fact.role == "system" else limit

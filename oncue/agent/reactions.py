@@ -75,12 +75,9 @@ def unless_unsure(kind: Kind, confidence: float) -> Reaction:
 class Reader:
     """A small encoder that ships in the package. It needs neither torch nor a download."""
 
-    def __init__(self, folder: Path = MODEL) -> None:
-        self._folder = folder
-
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_file(str(self._folder / "tokenizer.json"))
+        tokenizer = Tokenizer.from_file(str(MODEL / "tokenizer.json"))
         tokenizer.encode_special_tokens = True
         return tokenizer
 
@@ -88,7 +85,7 @@ class Reader:
     def _session(self) -> InferenceSession:
         options = SessionOptions()
         options.intra_op_num_threads = 1
-        return InferenceSession(self._folder / "model.onnx", options, ["CPUExecutionProvider"])
+        return InferenceSession(MODEL / "model.onnx", options, ["CPUExecutionProvider"])
 
     def __call__(self, said: str, answer: str) -> Reaction:
         """One pair at a time: the model is quantised, and in a batch each answer would depend on the others."""

@@ -141,7 +141,9 @@ class Slot:
         if "whole" not in options and not any(fault.path for fault in self.tool.faults({self.name: None})):
             options.append('"null"')
         rules = [f'start: " " ({" | ".join(options)} | "{self.blank.value}") "\\n"']
-        return "\n".join(rules + [f"whole: %json {json.dumps(schema)}"] * ("whole" in options))
+        if "whole" in options:
+            rules.append(f"whole: %json {json.dumps(schema)}")
+        return "\n".join(rules)
 
     def _phrase(self, value: str, evidence: Evidence) -> str:
         if not (day := as_day(value)):

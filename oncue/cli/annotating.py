@@ -1,6 +1,5 @@
 """`oncue annotate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,8 +59,5 @@ def annotate(
                 raise Unavailable("The oracle labelled none of them, so nothing was written.")
             if sheet:
                 figures["sampled"] = review.export(project, ids, source, sheet, sample_size)
-    if as_json:
-        print(json.dumps(figures))
-    else:
-        show_figures(figures)
+    show_figures(figures, as_json=as_json)
     raise typer.Exit(bool(failed.count))

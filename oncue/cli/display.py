@@ -1,5 +1,6 @@
 """Progress and tables for the terminal."""
 
+import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -113,8 +114,11 @@ def show_credit(entries: Sequence["Entry"]) -> None:
     show_rows(headings, (["-" if cell is None else str(cell) for cell in row] for row in rows))
 
 
-def show_figures(figures: dict[str, Any]) -> None:
+def show_figures(figures: dict[str, Any], *, as_json: bool = False) -> None:
     """A line for each figure, and a table of those by tool."""
+    if as_json:
+        print(json.dumps(figures))
+        return
 
     def text(value: Any) -> str:
         if isinstance(value, dict):

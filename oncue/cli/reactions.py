@@ -64,7 +64,4 @@ def reactions(
             print(json.dumps({"id": rows[number].name(), "segments": listed}), file=lines)
     compared = [[rollouts[number] for number in group] for group in groups]
     figures = {"conversations": len(rows), **faca.telemetry(compared, weight), "failed": found.count(None)}
-    if as_json:
-        print(json.dumps(figures))
-    else:
-        show_figures(figures)
+    show_figures(figures, as_json=as_json)

@@ -52,4 +52,4 @@ def simulate(
         if written:
             written.writelines(f"{json.dumps(run.transcript())}\n" for group in groups for run in group)
     figures = {"policy": name, **rollouts.figures(groups)}
-    print(json.dumps(figures)) if as_json else show_figures(figures)
+    show_figures(figures, as_json=as_json)

@@ -39,7 +39,9 @@ def list_tools(
     else:
         show_rows(("Tool", "Mode", "Run by", "Source"), [list(map(str, tool.values()))[:4] for tool in tools])
     notes = [*(f"Skipped {name}: {why}" for name, why in toolbox.skipped), *toolbox.faults]
-    for note in notes + ["Automatic calls are paused."] * project.pause.is_on():
+    if project.pause.is_on():
+        notes.append("Automatic calls are paused.")
+    for note in notes:
         print(note, file=sys.stderr if as_json else sys.stdout)
 
 

@@ -56,12 +56,10 @@ def can_calibrate(cases: Sequence[Case]) -> bool:
     return references(cases).total() >= _FEWEST_CALLS
 
 
-def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float = 1, lead: float = 0) -> Calibration:
-    """`before` is the parent's recall on these calls, and `lead` the warm start's mean lead, which it tries to keep.
-
-    The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So a third
-    of the recall that was gained is given back. The rest is a margin for the noise of a small split.
-    """
+def calibrate(
+    tools: Sequence[str], observed: Sequence[Observed], parents_recall: float = 1, lead: float = 0
+) -> Calibration:
+    """`parents_recall` is on these calls, and `lead` is the warm start's mean lead, which it tries to keep."""
     calls, fitted = references([one.case for one in observed]), _fit_probabilities(observed)
 
     def sweep(weight: float) -> list[dict[str, Score]]:
@@ -72,23 +70,23 @@ def calibrate(tools: Sequence[str], observed: Sequence[Observed], before: float 
     peaks = {weight: _peak([total(scores) for scores in swept], lead) for weight, swept in sweeps.items()}
     weight = max(_SOON_WEIGHTS, key=lambda weight: peaks[weight][0])
     swept, best = sweeps[weight], peaks[weight][1]
-    recalls = [_recall(scores) for scores in swept]
-    quieter = max(
-        [
-            0,
-            *(
-                n
-                for n, recall in enumerate(recalls[best:])
-                if (before + 2 * recalls[best]) / 3 <= recall < recalls[best]
-            ),
-        ]
-    )
-    thresholds = _THRESHOLDS[quieter:] + _THRESHOLDS[-1:] * quieter
+    quieter = _steps_to_give_back([_recall(scores) for scores in swept[best:]], parents_recall)
+    thresholds = [_THRESHOLDS[min(step + quieter, len(swept) - 1)] for step in range(len(swept))]
     own = {}
     for tool in tools:
         if calls[tool] >= _FEWEST_CALLS_OF_A_TOOL:
             own[tool] = thresholds[_peak([total(swept[best] | {tool: scores[tool]}) for scores in swept], lead)[1]]
     return fitted.model_copy(update={"soon_weight": weight, "ready": thresholds[best], "ready_by_tool": own})
+
+
+def _steps_to_give_back(recalls: Sequence[float], parents: float) -> int:
+    """`recalls` are at the best threshold and at each higher one.
+
+    The best F1 would spend nearly all of a gain on recall, and leave people as many false cards as before. So a third
+    of the recall that was gained is given back. The rest is a margin for the noise of a small split.
+    """
+    least = (parents + 2 * recalls[0]) / 3
+    return max((step for step, recall in enumerate(recalls) if least <= recall < recalls[0]), default=0)
 
 
 def recall_of(calibration: Calibration, tools: Sequence[str], observed: Sequence[Observed]) -> float:

@@ -106,7 +106,7 @@ async def _adapter(project: Project) -> Finding:
     try:
         async with serving_alone(project, version):
             return Finding(
-                "adapter", f"{version} loads" + " on vLLM, and answers as it should" * bool(project.settings.vllm)
+                "adapter", f"{version} loads" + (" on vLLM, and answers as it should" if project.settings.vllm else "")
             )
     except OncueError as error:
         remote = (

@@ -30,7 +30,7 @@ class Progress:
 
 def follow(trainer: Trainer[Any, Any], title: str, progress: Progress) -> dict[str, float]:
     """Run a stage to its end, and sum it up: counts by their totals, and other figures by their means."""
-    stage, title = trainer.stage, title + ", resumed" * bool(trainer.visits)
+    stage, title = trainer.stage, f"{title}, resumed" if trainer.visits else title
     for figures in trainer.run():
         shown = {name: figures[name] for name in _SHOWN if name in figures}
         for name, value in shown.items():

@@ -36,13 +36,13 @@ def keep_learning(project: Project, seconds: float, options: list[str]) -> NoRet
     while True:
         if time.monotonic() >= due or _asked(project):
             due = time.monotonic() + seconds
-            failed = _run_once(project, options)
-            time.sleep(min(seconds, _AFTER_FAILURE_SECONDS) * failed)
+            if not _run_once(project, options):
+                time.sleep(min(seconds, _AFTER_FAILURE_SECONDS))
         time.sleep(_POLL_SECONDS)
 
 
 def _run_once(project: Project, options: list[str]) -> bool:
-    """Says whether it failed."""
+    """Says whether it ended well."""
     asked = _asked(project)
     command = [sys.executable, "-m", "oncue", "learn", "--config", str(project.config), *options]
     with subprocess.Popen(command, start_new_session=True) as run:  # so that Ctrl-C reaches it once, from here
@@ -51,7 +51,9 @@ def _run_once(project: Project, options: list[str]) -> bool:
         finally:
             run.terminate()  # and not a kill, so that it wakes a sleeping vLLM
     if code:
-        killed = f"it was ended by signal {-code}" + ", perhaps for want of memory" * (code == -signal.SIGKILL)
+        killed = f"it was ended by signal {-code}"
+        if code == -signal.SIGKILL:
+            killed += ", perhaps for want of memory"
         reason = killed if code < 0 else "it stopped with an error; see the learner's log"
         with suppress(Conflict, Unavailable), project.database.claim("learn"):
             project.jobs.fail_running(reason)
@@ -59,7 +61,7 @@ def _run_once(project: Project, options: list[str]) -> bool:
                 project.jobs.fail(job, reason)
         if code < 0:
             logger.error("The run failed: %s.", reason)
-    return code != 0
+    return code == 0
 
 
 def _asked(project: Project) -> list[Job]:

@@ -51,7 +51,8 @@ class Team:
         for number in sorted(range(len(items)), key=lambda number: -sizes[number]):
             rank = loads.index(min(loads))
             loads[rank] += sizes[number]
-            own += [number] * (rank == self.rank)
+            if rank == self.rank:
+                own.append(number)
         return [items[number] for number in sorted(own)]
 
     def sum_gradients(self, parameters: Sequence[Tensor]) -> None:

@@ -21,7 +21,7 @@ _UPCOMING_WEIGHT = 0.3
 class WarmStart:
     student: Student
     curriculum: Curriculum
-    updates: int = 1
+    updates = 1
 
     def draw(self, number: int, rng: Random, done: float) -> list[Example]:
         return self.curriculum.teach(number, rng).examples

@@ -96,7 +96,7 @@ class AgentMode:
             reply.text += piece
             yield piece
         if reply.asked:
-            question = "\n\n" * bool(reply.text) + replies.ask_to_confirm(reply.asked)
+            question = ("\n\n" if reply.text else "") + replies.ask_to_confirm(reply.asked)
             reply.text += question
             yield question
 

@@ -22,7 +22,7 @@ from oncue.core.settings import ServeSettings
 from oncue.runtime.guards import Guards
 from oncue.runtime.ledger import Draft, now
 from oncue.runtime.serving import Serving
-from oncue.storage.switches import Switch
+from oncue.storage.pause import Pause
 from oncue.tools.toolbox import Toolbox
 
 DECISION_SECONDS = Histogram("oncue_decision_seconds", "Time to decide, arguments included.")
@@ -37,7 +37,7 @@ logger = logging.getLogger("oncue")
 class Decider:
     serving: Serving
     toolbox: Toolbox
-    pause: Switch | None
+    pause: Pause | None
     settings: ServeSettings
     shadow: bool
 

@@ -189,7 +189,9 @@ class Ledger:
         )
         trail.changed.clear()
         await self.journal.append(addition)
-        self._announce(graph.id, *[INBOX] * bool(addition.suggestions))
+        self._announce(graph.id)
+        if addition.suggestions:
+            self._announce(INBOX)
         for event in draft.events:
             _EVENTS(event.kind).inc()
         return addition.tip

@@ -68,8 +68,9 @@ def _figures(outcomes: Sequence[Outcome]) -> ToolFigures:
     )
 
 
-def _at_least(hits: int, tries: int, z: float = 1.645) -> float:
-    """Wilson's lower bound."""
+def _at_least(hits: int, tries: int) -> float:
+    """Wilson's lower bound, at 95%."""
+    z = 1.645
     return (hits + z * z / 2 - z * sqrt(hits * (tries - hits) / max(tries, 1) + z * z / 4)) / (tries + z * z)
 
 

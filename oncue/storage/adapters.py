@@ -119,7 +119,7 @@ class Adapters:
                     served.pop()
             elif served[-1] != change.version:
                 served.append(change.version)
-        here = {*self.versions(), *[""] * self._prompted}
+        here = {*self.versions(), ""} if self._prompted else {*self.versions()}
         if not (earlier := [version for version in served[:-1] if version in here - {served[-1]}]):
             raise Conflict("There is no earlier adapter to go back to.")
         return earlier[-1]

@@ -47,7 +47,9 @@ def restore(project: Project, path: Path, *, replace: bool = False) -> int:
             for folder in scratch.glob("adapters/*"):
                 project.adapters.put_back(folder)
             # A key that was revoked since must not come back, nor automatic calls that were paused.
-            kept = [tables.keys] * bool(project.keys.all()) + [tables.switches] * project.pause.is_on()
+            kept = [tables.keys] if project.keys.all() else []
+            if project.pause.is_on():
+                kept.append(tables.switches)
             chosen = [table for table in tables.metadata.sorted_tables if table not in kept]
             with source.snapshot() as theirs, project.database.writing() as ours:
                 if not project.database.file:  # turns wait at their first statement, and so cannot deadlock with this

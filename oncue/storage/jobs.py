@@ -59,7 +59,8 @@ class Jobs:
             )
 
     def latest(self, limit: int = 30, *, status: str | None = None, trained: bool = False) -> list[Job]:
-        query = select(jobs).where(*[jobs.c.status == status] * bool(status)).order_by(jobs.c.id.desc())
+        query = select(jobs).order_by(jobs.c.id.desc())
+        query = query.where(jobs.c.status == status) if status else query
         query = query.where(jobs.c.body.contains('"gate":{')) if trained else query
         with self._database.reading() as connection:
             return [_read(row.id, row.body) for row in connection.execute(query.limit(limit))]

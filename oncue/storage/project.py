@@ -16,8 +16,8 @@ from oncue.storage.database import Database
 from oncue.storage.jobs import Jobs
 from oncue.storage.keys import Keys
 from oncue.storage.log import EventLog
+from oncue.storage.pause import Pause
 from oncue.storage.suggestions import Suggestions
-from oncue.storage.switches import Switch
 from oncue.tools.catalog import Catalog
 from oncue.tools.documents import read_document
 from oncue.tools.secrets import Secrets
@@ -52,7 +52,7 @@ class Project:
         self.run = self.state / "run"  # the checkpoints of an unfinished `oncue learn`
         self.unpacked = self.state / "restore.oncue-partial"  # the backup that `oncue restore` is reading
         self.keys = Keys(self.database)
-        self.pause = Switch(self.database, "pause")
+        self.pause = Pause(self.database)
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -33,7 +33,7 @@ async def send(request: httpx2.Request) -> str:
                 if len(body) > _MOST_BYTES:
                     break
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.LocalProtocolError) as error:
-        cause = f": {error}" * isinstance(error, httpx2.ConnectError)  # the others may quote a header
+        cause = f": {error}" if isinstance(error, httpx2.ConnectError) else ""  # the others may quote a header
         raise NotSent(f"The request was not sent ({type(error).__name__}{cause}).") from None
     text = body.decode(response.encoding or "utf-8", errors="replace")
     if response.is_success:

@@ -93,7 +93,7 @@ class McpServer:
                 await self.close()
                 while isinstance(error, ExceptionGroup):
                     error = error.exceptions[0]
-                hint = " If it refuses the key, check `headers`." * isinstance(error, MCPError)
+                hint = " If it refuses the key, check `headers`." if isinstance(error, MCPError) else ""
                 raise NotSent(f"The MCP server cannot be reached ({type(error).__name__}: {error}).{hint}") from None
 
     async def _pages(self, client: Client) -> tuple[dict[str, Any], ...]:

@@ -124,7 +124,8 @@ class _Reader:
         if name in self._properties:
             raise InvalidInput(f"two of its arguments would be named {name}")
         self.operation.places[name], self._properties[name] = place, schema
-        self._required += [name] * required
+        if required:
+            self._required.append(name)
 
     def _parameter(self, parameter: Schema) -> None:
         if parameter.get("type") == "file" and not is_set(parameter.get("required")):

@@ -141,7 +141,7 @@ def _converted(turn: Record, id: str, awaited: bool) -> list[Record]:
     elif awaited and turn.get("role") == "user" and isinstance(content, str) and _TAGGED_RESULT.match(content):
         results = [{"role": "tool", "content": text.strip()} for text in _TAGGED_RESULT.findall(content)]
         rest = _TAGGED_RESULT.sub("", content).strip()
-        return results + [turn | {"content": rest}] * bool(rest)
+        return [*results, turn | {"content": rest}] if rest else results
     if calls:
         listed = calls if isinstance(calls, list) else [calls]
         turn["tool_calls"] = [{"id": f"{id}_{number}", "function": call} for number, call in enumerate(listed)]
@@ -184,7 +184,7 @@ def _anthropic(turn: Record, blocks: list[Record]) -> list[Record]:
     calls = [tool_call(b.get("id"), b["name"], b.get("input")) for b in blocks if b.get("type") == "tool_use"]
     said = [block for block in blocks if block.get("type") not in _UNSPOKEN]
     rest = turn | {"content": said or None} | ({"tool_calls": calls} if calls else {})
-    return results + [rest] * bool(said or calls)
+    return [*results, rest] if said or calls else results
 
 
 def _abcd(record: Record, catalog: Catalog) -> list[Record]:

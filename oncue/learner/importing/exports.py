@@ -112,7 +112,7 @@ class Join:
             except Unclear as error:
                 raise InvalidInput(f"{sheet.path}:{number}: {error}.") from None
             except InvalidInput as error:
-                complain(f"{sheet.path}:{number}: {error}{'. Its conversation is left out' * bool(id)}")
+                complain(f"{sheet.path}:{number}: {error}{'. Its conversation is left out' if id else ''}")
                 yield _Entry(id.casefold(), 0, number, id, "", _BAD, "", "")
 
     def _matching(self, entries: list[_Entry]) -> list[_Entry]:

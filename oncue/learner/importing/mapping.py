@@ -84,5 +84,5 @@ class Mapping(Section):
                 path, wanted | {f: [column] for f, column in given.items()}, [*required, *given], columns.encoding
             )
         except InvalidInput as error:
-            hint = " A CSV of actions goes after --actions." * isinstance(columns, MessageColumns)
+            hint = " A CSV of actions goes after --actions." if isinstance(columns, MessageColumns) else ""
             raise InvalidInput(f"{error} A --mapping file can name the columns and the encoding.{hint}") from None

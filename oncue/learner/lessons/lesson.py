@@ -88,7 +88,7 @@ class Lesson(Pages):
 
     def _teach_reply(self, index: int) -> None:
         (page, start, stop), format = self.places[index], self.renderer.format
-        if format.replies is not None and stop - start <= format.context_tokens // 4:  # or its middle was cut out
+        if format.replies is not None and stop - start <= format.longest_fact:
             page.written += range(start + len(self.renderer.reply_header), stop)
 
     def _absent(self, call: Call) -> list[str]:

@@ -101,7 +101,7 @@ def teachable(
             taught.append(Value(slot, range(index, index + len(value))))
         index += len(value)
     # The middle of a call that is too long for the prompt was cut out.
-    return taught if index - start <= renderer.format.context_tokens // 4 else []
+    return taught if index - start <= renderer.format.longest_fact else []
 
 
 class Place(NamedTuple):

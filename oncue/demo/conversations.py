@@ -11,7 +11,7 @@ from oncue.agent import replies
 from oncue.core.actions import Action
 from oncue.core.events import Source
 from oncue.demo.values import invent
-from oncue.learner.lessons.slips import mistyped
+from oncue.learner.lessons.slips import as_typed
 from oncue.tools.documents import read_document
 
 _PHRASES = read_document(Path(__file__).with_name("phrases.yaml"))
@@ -151,15 +151,7 @@ class _Story:
         return f"{first}{' ' if first[-1] in '?.' else self._rng.choice([', ', '. ', '. ', ' - '])}{second}"
 
     def _user(self, template: str) -> None:
-        """As people type: with slips, and often without capitals. Values are left intact."""
-        rate = self._rng.choice([0, 0.03, 0.25])
-        text = re.sub(
-            r"(?<![{\w])[A-Za-z]{4,}\b", lambda m: mistyped(m[0], self._rng) if self._chance(rate) else m[0], template
-        )
-        text = text.replace("'", "") if self._chance(0.3) else text
-        text = text.lower() if self._chance(0.45) else text[0].upper() + text[1:]
-        if self._chance(0.04):
-            text = re.sub(r"(?<![{\w])[A-Za-z]+\b", lambda word: word[0].upper(), text)
+        text = as_typed(template, self._rng, (0, 0.03, 0.25))
         self._messages.append({"role": "user", "content": text.format_map(self._said)})
 
     def _agent(self, text: str) -> None:

@@ -30,7 +30,7 @@ from oncue.learner.plan import Plan
 from oncue.learner.second_opinion.encoders import fetch_encoder
 from oncue.learner.second_opinion.phrase_training import train_phrases
 from oncue.learner.student import Student
-from oncue.learner.trainer import Report
+from oncue.learner.workers import Report
 from oncue.storage.project import Project
 
 LIKELIER = Calibration(ready=0.5, soon_weight=0, one_at_a_time=True)

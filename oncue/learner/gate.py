@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import compress
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
@@ -144,7 +145,7 @@ def compare(tools: Sequence[str], new: Counts, old: Counts | None, *, refitted: 
 def _regressed(tools: Sequence[str], ours: Counts, theirs: Counts) -> list[str]:
     calls = ours[0, 0, :, 1]
     best_cases = np.percentile(f1(ours[:, 0]) - f1(theirs[:, 0]), _TOOL_BOUND, axis=0)
-    if worse := [tools[index] for index in np.flatnonzero((calls >= _ENOUGH_CALLS) & (best_cases < -_TOOL_SLACK))]:
+    if worse := list(compress(tools, (calls >= _ENOUGH_CALLS) & (best_cases < -_TOOL_SLACK))):
         return worse
     wanted = calls > 0  # dropping a tool that nobody wants is an easy gain, and must not hide a loss
     gain = _Gain.of(f1(ours[:, 0, wanted].sum(1)) - f1(theirs[:, 0, wanted].sum(1)))

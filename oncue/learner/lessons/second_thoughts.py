@@ -16,7 +16,7 @@ from oncue.core.values import leaves, parsed
 from oncue.learner.lessons.digressions import digression, phrases
 from oncue.learner.lessons.habits import Usage
 from oncue.learner.lessons.renaming import Renamer
-from oncue.learner.lessons.slips import mistyped
+from oncue.learner.lessons.slips import as_typed
 
 _ASIDES = phrases("Sorry,|Sorry!|Oh sorry,|Oops,|Whoops,|Oh,|Hmm,|Ah,|Ugh,|Um,|My bad,")
 _OPENERS = _ASIDES + phrases("""||||Wait,|No wait,|Hold on,|Hang on,|Actually,|Actually|No,|No no,|Wait, sorry,|
@@ -94,12 +94,12 @@ class SecondThoughts:
         name = words(slot.name) or [slot.name]
         template = " ".join(rng.choice(part) for part in (_OPENERS, _ADMISSIONS, _CORRECTIONS)) + rng.choice(_CLOSERS)
         fields = {"new": spelling, "old": mention.spelling, "name": " ".join(rng.choice([name, name, name[-1:]]))}
-        return Correction(_typed(_perhaps_in_chatter(template, rng), rng).format_map(fields), corrected)
+        return Correction(as_typed(_perhaps_in_chatter(template, rng), rng).format_map(fields), corrected)
 
     def retraction(self, slot: Slot, rng: Random) -> str:
         """The user takes back an optional value, and still wants the call."""
         template = f"{rng.choice(_OPENERS)} {rng.choice(_RETRACTIONS)}{rng.choice(_CLOSERS)}"
-        return _typed(_perhaps_in_chatter(template, rng), rng).format(name=" ".join(words(slot.name) or [slot.name]))
+        return as_typed(_perhaps_in_chatter(template, rng), rng).format(name=" ".join(words(slot.name) or [slot.name]))
 
     def call_off(self, tool: str, rng: Random) -> str:
         name = words(tool) or [tool]
@@ -110,15 +110,15 @@ class SecondThoughts:
         parts = rng.sample(usable, rng.choice([1, 1, 1, 2, 2])) + rng.sample(_REASONS, rng.choice([0, 0, 1, 1, 2]))
         rng.shuffle(parts)
         template = f"{rng.choice(_OPENERS)} {rng.choice([', ', '. ']).join(parts)}{rng.choice(_CLOSERS)}"
-        return _typed(_perhaps_in_chatter(template, rng), rng).format(tool=" ".join(name), noun=rng.choice(name))
+        return as_typed(_perhaps_in_chatter(template, rng), rng).format(tool=" ".join(name), noun=rng.choice(name))
 
     def harmless(self, rng: Random) -> str:
         """It has the asides of a call-off too, or "sorry" alone would come to mean one."""
         aside, remark = rng.choice(_ASIDES), rng.choice(_HARMLESS)
-        return _typed(rng.choice([remark, f"{aside} {remark}", aside.removesuffix(",")]), rng)
+        return as_typed(rng.choice([remark, f"{aside} {remark}", aside.removesuffix(",")]), rng)
 
     def digression(self, rng: Random) -> str:
-        return _typed(digression(rng), rng)
+        return as_typed(digression(rng), rng)
 
     def acknowledgement(self, rng: Random) -> str:
         return rng.choice(_ACKNOWLEDGEMENTS)
@@ -178,16 +178,3 @@ def _perhaps_in_chatter(template: str, rng: Random) -> str:
     if rng.random() > 0.15:
         return template
     return ". ".join(part.strip(" .") for part in rng.sample([template, digression(rng)], 2))
-
-
-def _typed(template: str, rng: Random) -> str:
-    """As people type: with slips, in one letter case, or without apostrophes. A template's fields are spared."""
-    text, slips, shouting = " ".join(template.split()), rng.choice([0, 0, 0.15]), rng.random() < 0.05
-    text = text.lower() if rng.random() < 0.35 else text[0].upper() + text[1:]
-
-    def retype(found: re.Match[str]) -> str:
-        word = mistyped(found[0], rng) if rng.random() < slips else found[0]
-        return word.upper() if shouting else word
-
-    text = re.sub(r"(?<![{\w])[A-Za-z]+", retype, text)
-    return text.replace("'", "") if rng.random() < 0.2 else text

@@ -43,3 +43,19 @@ def mistyped(word: str, rng: Random) -> str:
     at = rng.randrange(1, len(word) - 1)
     this, following = word[at], word[at + 1]
     return word[:at] + rng.choice([following + this, following, this * 2 + following]) + word[at + 2 :]
+
+
+def as_typed(template: str, rng: Random, rates: Sequence[float] = (0, 0, 0.15)) -> str:
+    """As people type: with slips, in one letter case, or without apostrophes. A template's fields are spared.
+
+    The share of words with a slip is one of `rates`.
+    """
+    text, slips, shouting = " ".join(template.split()), rng.choice(rates), rng.random() < 0.05
+    text = text.lower() if rng.random() < 0.35 else text[0].upper() + text[1:]
+
+    def retype(found: re.Match[str]) -> str:
+        word = mistyped(found[0], rng) if rng.random() < slips else found[0]
+        return word.upper() if shouting else word
+
+    text = re.sub(r"(?<![{\w])[A-Za-z]+", retype, text)
+    return text.replace("'", "") if rng.random() < 0.2 else text

@@ -15,12 +15,10 @@ from oncue.core.graph import Graph
 from oncue.core.messages import Arguments
 
 _RETRACTING = re.compile(
-    r"(?i)\b((?<!that.s )(?<!thats )(?<!that is )(?<!at )all(?! (good|right|set))|whole|full|total|entire|everything"
-    r"|whatever|without|remove|drop|skip|leave (it|that) out|don.?t (include|add))\b"
+    r"(?i)\b((it|them) all|all of (it|them)|whole|full|total|entire|every(thing| penny| cent)"
+    r"|any(time|thing|where)|whatever|without|remove|drop|skip|leave (it|that) out|don.?t (include|add))\b"
 )
-_DENYING = re.compile(  # these count only beside the value's name
-    r"(?i)\b(no|off|out|any|delete|leave|forget|ignore|never mind|do(es)?n.?t)\b"
-)
+_DENYING = re.compile(r"(?i)\b(no|off|out|any|delete|leave|forget|ignore|never mind|do(es)?n.?t)\b")
 _BRIEF = 160  # characters. A longer message has one of those words by chance
 _LATELY = 100  # facts
 
@@ -70,11 +68,15 @@ def keep_given(filled: Candidate, standing: Action, graph: Graph) -> None:
             continue
         since = (fact for fact in graph.facts[-_LATELY:] if (fact.message or 0) >= (source.message or 0))
         distracted = any(isinstance(fact, Speech) and len(fact.text) > _BRIEF for fact in since)
-        if distracted and not any(_takes_back(text, name) for text in news):
+        names = [*(word for word in words(name) if len(word) > 2), source.words or name]
+        if distracted and not any(_takes_back(text, names) for text in news):
             filled.arguments[name], filled.sources[name] = standing.arguments[name], source
 
 
-def _takes_back(text: str, parameter: str) -> bool:
-    name = {*words(parameter)[-1:]}
-    about_it = " ".join(sentence for sentence in re.split(r"[.!?]\s", text) if name & {*words(sentence)})
-    return bool(_RETRACTING.search(text if len(text) <= _BRIEF else about_it) or _DENYING.search(about_it))
+def _takes_back(text: str, names: list[str]) -> bool:
+    """Where a brief message speaks of the value at all, the model is believed. A long one must also deny it."""
+    named = re.compile(rf"(?i)\b({'|'.join(map(re.escape, names))})\b")
+    about_it = " ".join(sentence for sentence in re.split(r"[.!?]\s", text) if named.search(sentence))
+    if len(text) <= _BRIEF:
+        return bool(about_it or _RETRACTING.search(text))
+    return bool(_RETRACTING.search(about_it) or _DENYING.search(about_it))

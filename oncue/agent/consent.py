@@ -4,9 +4,12 @@ import re
 
 _YES = (
     "yes|yeah|yep|yup|y|sure|ok|okay|confirm|confirmed|i confirm|correct|that's correct|that is correct|that's right"
-    "|(?:please )?(?:go ahead|do it|proceed)|please do|sounds good|absolutely|of course"
+    "|(?:please )?(?:yes|go ahead|do it|proceed)|please do|sounds good|absolutely|of course"
 )
-_NO = "no|nope|nah|n|not now|not yet|don't|dont|do not|don't do it|don't do that|please don't|no way"
+_NO = (
+    "(?:no|nope|nah)(?: (?:sorry|wait|way|stop|cancel(?: it| that)?))?|n|not now|not yet|never ?mind"
+    "|(?:please )?(?:don't|dont|do not)(?: go ahead| do it| do that)?"
+)
 _COURTESY = "please|thanks|thank you"
 _CONSENT, _REFUSAL = (re.compile(f"(?:{one})(?: (?:{one}|{_COURTESY})){{0,4}}") for one in (_YES, _NO))
 

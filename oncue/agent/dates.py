@@ -52,7 +52,8 @@ _JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
 _SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
-_LEADS_IN = re.compile(r"(?:^|[.,;:!?]|\b(?:but|so|to|until|about|why not))\s*\Z", _FLAGS)
+_LEADS_IN = re.compile(r"(?:^|[.,;:!?\n]|\b(?:but|so|to|for|until|about|some ?time|yes|why not))\s*\Z", _FLAGS)
+_ENDS = re.compile(r"\s*(?:$|[.,;!?]|please\b|at\b)", _FLAGS)
 _LINK = re.compile(r" ?(?:(until|till|through|thru|[-\u2013])|to|and|or) ?(?:the )?", _FLAGS)
 _ORDINAL = re.compile(f"({_DAY}){_TH}", _FLAGS)
 
@@ -85,10 +86,16 @@ def _after_shift(match: re.Match[str], today: date | None, past: bool) -> list[d
     shift = _SHIFTED.search(text, max(0, match.start() - 24), match.start())
     if not (today and shift and (shifted := resolve(f"{match[0]} of {shift[1]}", today, past=past))):
         return []
-    joined = "," not in shift[0] or ", on " in shift[0] or _LEADS_IN.search(text[: shift.start()][-40:])
+    joined = (
+        "," not in shift[0]
+        or _LEADS_IN.search(text[: shift.start()][-40:])
+        or (", on " in shift[0] and _ENDS.match(text, match.end()))
+        or (past and shifted <= today)
+    )
     if joined or not (plain := resolve(match[0], today, past=past)):
         return [shifted]
-    return sorted(day for day in {shifted, plain} if (day <= today if past else day >= today))
+    gone = shifted < today and shift[1].lower().startswith("this")  # "I am busy this week, Monday please"
+    return [plain] if gone else sorted({shifted, plain})
 
 
 def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past: bool) -> date | None:

@@ -165,8 +165,9 @@ def in_simulation(project: Project, candidate: str, incumbent: str | None, repor
 def compare_runs(new: list[list[rollouts.Run]], old: list[list[rollouts.Run]] | None) -> Judgement:
     """By task. An outage is no policy's failure, so a task counts only if each has a run of it that was scored."""
     pairs = zip(rollouts.scored(new), rollouts.scored(old or new), strict=True)
-    if not (tasks := [(fmean(ours), fmean(theirs)) for ours, theirs in pairs if ours and theirs]):
-        raise Unavailable("No held-out task could be scored, since the simulated user's model gave no usable answer.")
+    tasks = [(fmean(ours), fmean(theirs)) for ours, theirs in pairs if ours and theirs]
+    if len(tasks) <= len(new) / 2:
+        raise Unavailable(f"The simulated user's model failed: only {len(tasks)} of {len(new)} tasks were scored.")
     ours, theirs = np.array(tasks).T
     shown = {"candidate": rollouts.figures(new)}
     if old is None:

@@ -42,7 +42,8 @@ def _misfits(limit: Limit, parts: list[Schema]) -> Iterator[str]:
     """JSON Schema ignores a keyword that is for another type."""
     if limit.minimum is not None and limit.maximum is not None and limit.minimum > limit.maximum:
         yield "its minimum is above its maximum"
-    types = [part.get("type", []) for part in parts if "type" in part or part.keys().isdisjoint(COMBINERS)]
+    telling = [part for part in parts if "type" in part or part.keys().isdisjoint(COMBINERS)]
+    types = [parts[0]["type"]] if "type" in parts[0] else [part.get("type", []) for part in telling]
     if all(types) and (kinds := sorted({kind for one in types for kind in (one if isinstance(one, list) else [one])})):
         for keyword, kind in (("maxLength", "string"), ("pattern", "string"), ("maxItems", "array")):
             if getattr(limit, keyword) is not None and kind not in kinds:

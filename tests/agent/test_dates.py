@@ -66,7 +66,7 @@ def test_an_impossible_day_is_none(phrase):
         ("I'm really busy this week, Monday please", "03-08"),
         ("Next month, the 20th", "04-20"),
         ("March 30th or the 2nd", "03-30 04-02"),
-        ("I was away last week, Friday works", "03-05"),
+        ("Rebook for next month, the 15th", "04-15"),
         ("option 2:tomorrow, or twenty-one days ago", "03-04"),
         ("at 10:30 March 5", "03-05"),
         ("4/15, or 04/16/27, or 17-Apr-2027", "04-15 04-16 04-17"),
@@ -79,15 +79,25 @@ def test_a_day_is_read_with_the_words_around_it(text, days):
     assert [str(day) for _, day in mentions(text, WEDNESDAY, past=False)] == [f"2027-{day}" for day in days.split()]
 
 
-@pytest.mark.parametrize("start", ["I'm away", "Not", "I can't come", "I need a day off", "Let's do"])
-def test_a_day_that_may_be_in_either_week_is_not_guessed(start):
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("I'm away next week, Friday please", "03-05 03-12"),
+        ("Not next week, Friday please", "03-05 03-12"),
+        ("I need a day off next week, Friday please", "03-05 03-12"),
+        ("I'm away next week, on Friday I'm free", "03-05 03-12"),
+        ("I ordered it last week, Friday", "02-26 03-05"),
+    ],
+)
+def test_a_day_that_may_be_in_either_week_is_not_guessed(text, days):
     evidence = Evidence()
-    evidence.add(Speech(role="user", text=f"{start} next week, Friday please", day=WEDNESDAY))
+    evidence.add(Speech(role="user", text=text, day=WEDNESDAY))
     assert evidence.resolve_day("Friday", past=False) is None
-    assert [str(day) for _, day in evidence.passages[0].dates(past=False)[1:]] == [
-        "2027-03-05",
-        "2027-03-12",
-    ]
+    assert " ".join(f"{day:%m-%d}" for _, day in evidence.passages[0].dates(past=False)[1:]) == days
+
+
+def test_a_date_that_looks_back_takes_last_week_as_its_own():
+    assert list(mentions("It came last week, Tuesday", WEDNESDAY, past=True)) == [("Tuesday", date(2027, 2, 23))]
 
 
 def test_a_stay_that_began_in_the_past_may_end_tomorrow():

@@ -52,8 +52,11 @@ RAIN = "It has rained here all week. " * 9
         ([RAIN, "Sorry, 1128"], "1128", False),
         (["Sin la nota"], "1182", False),
         ([RAIN, "Don't worry, thanks anyway"], "1182", True),
-        *(([RAIN, text], "1182", True) for text in ("Thanks, that's all", "Any news?", "I don't need a receipt")),
-        ([RAIN, "No, leaks is fine"], "1182", True),
+        *(
+            ([RAIN, text], "1182", True)
+            for text in ("Thanks, that's all", "Thanks for all your help", "Any news?", "I don't need a receipt")
+        ),
+        ([RAIN, "Don't put leaks"], "1182", False),
         *(([RAIN, text.format(name="note")], "1182", False) for text in _RETRACTIONS),
     ],
 )

@@ -243,10 +243,11 @@ PATH, NAMED = "/v1/conversations/c", {"extra_headers": {"X-Conversation-Id": "c"
 WAITING = '"refund" is waiting for approval.'
 
 
-def test_after_a_plain_no_an_ok_approves_nothing(start, crm):
+@pytest.mark.parametrize("no", ["No, thanks", "No, cancel that", "Never mind", "No, don't go ahead"])
+def test_after_a_plain_no_an_ok_approves_nothing(start, crm, no):
     chat = Chat(start(rules=CONSENT))
     chat.say(REFUND)
-    assert chat.say(user("No, thanks")).content == 'I will not go ahead with "refund".'
+    assert chat.say(user(no)).content == 'I will not go ahead with "refund".'
     chat.say(user("ok thanks"))
     assert crm.bodies() == []
 

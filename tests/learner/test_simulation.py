@@ -277,5 +277,5 @@ def test_an_outage_counts_against_neither_side_at_the_gate():
     assert gate.compare_runs(runs(True, True), runs(True, False)).passed
     assert not gate.compare_runs(runs(True, True), runs(True, None)).passed
     assert gate.compare_runs(runs(True, None), runs(True, False)).passed
-    with pytest.raises(Unavailable, match="No held-out task could be scored"):
-        gate.compare_runs(runs(True, True), runs(None, None))
+    with pytest.raises(Unavailable, match="only 1 of 20"):
+        gate.compare_runs(runs(True, True), runs(False)[:1] + runs(None)[1:])

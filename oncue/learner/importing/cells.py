@@ -29,6 +29,7 @@ _NUMBERS = {
     ".": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|(?=\.\d))(\.\d+)?([eE][+-]?\d\d?)?"),
     ",": re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d\d?)?"),
 }
+_NO_SAY = object()
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
@@ -153,24 +154,36 @@ def intact(text: str, *, number: bool = False) -> str:
 
 
 def typed(text: str, parts: list[Schema], numbers: Numbers, moments: Moments) -> Any:
-    """A cell as the parts of the parameter's schema want it. Text stays as it is, with any leading zeros."""
-    for option in parts:
-        kinds = kind if isinstance(kind := option.get("type"), list) else [kind]
-        if same := [choice for choice in option.get("enum", []) if str(choice).casefold() == text.casefold()]:
-            return text if text in same else same[0]
-        if option.get("format") in ("date", "date-time"):
-            return moments(text).isoformat()[: 10 if option["format"] == "date" else None]
-        if "string" in kinds:
-            return intact(text)
-        if "number" in kinds or "integer" in kinds:
-            return numbers(intact(text, number=True))
-        if "boolean" in kinds:
-            if text.lower() not in _TRUTHS:
-                raise InvalidInput(f"{text[:40]!r} is neither true nor false")
-            return _TRUTHS[text.lower()]
-        if "array" in kinds or "object" in kinds:
-            return from_json(text)
+    """A cell as the first fitting part of the parameter's schema wants it. Text keeps any leading zeros."""
+    misfits = []
+    for part in parts:
+        try:
+            if (value := _as_part(text, part, numbers, moments)) is not _NO_SAY:
+                return value
+        except Unclear:
+            raise
+        except InvalidInput as error:
+            misfits.append(error)
+    if misfits:
+        raise misfits[0]
     return intact(text)
+
+
+def _as_part(text: str, part: Schema, numbers: Numbers, moments: Moments) -> Any:
+    kinds = kind if isinstance(kind := part.get("type"), list) else [kind]
+    if same := [choice for choice in part.get("enum", []) if str(choice).casefold() == text.casefold()]:
+        return text if text in same else same[0]
+    if part.get("format") in ("date", "date-time"):
+        return moments(text).isoformat()[: 10 if part["format"] == "date" else None]
+    if "string" in kinds and "enum" not in part:
+        return intact(text)
+    if "number" in kinds or "integer" in kinds:
+        return numbers(intact(text, number=True))
+    if "boolean" in kinds:
+        if text.lower() not in _TRUTHS:
+            raise InvalidInput(f"{text[:40]!r} is neither true nor false")
+        return _TRUTHS[text.lower()]
+    return from_json(text) if "array" in kinds or "object" in kinds else _NO_SAY
 
 
 def from_json(text: str) -> Any:

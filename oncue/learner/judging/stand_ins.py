@@ -7,10 +7,10 @@ from urllib.parse import unquote
 from phonenumbers import Leniency, PhoneNumberMatcher
 
 _ESCAPE = re.compile(r"(?<!\\)\\+u((?!d[89a-f])[0-9a-f]{4})", re.IGNORECASE)  # of JSON in a result
-_ENCODED = re.compile(r'(?<![^\s"])(?=[^\s"]*?(?:%[0-9A-Fa-f]{2}|=))[^\s"]+')  # as in a URL
-_ENCODED_SPACE = re.compile(
-    r"(?<=\d)\+(?=\d)(?![\w.+'-]{0,64}(?:@|%40)|\d\d(?::|%3[Aa]))"
-)  # not in an address or a time
+_ENCODED = re.compile(r'(?<![^\s"])(?=[^\s"]*?(?:%[0-9A-Fa-f]{2}|\d\+\d))[^\s"]+')  # as in a URL
+_ENCODED_SPACE = re.compile(  # and not the plus of a time zone or an address
+    r"(?P<time>\d(?::|%3[Aa])\d\d(?:\.\d+)?\+)|(?<=\d)\+(?=\d)(?![\w.+'-]{0,64}(?:@|%40))"
+)
 _ESCAPED_SPACE = re.compile(r"(\\[nrt])")
 _EMAIL = re.compile(r"(?<!\w)\w[\w.+'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _GAP = r"[\s.\-\u2010-\u2015]{0,3}"
@@ -29,11 +29,12 @@ _CARDS = [
 _CARD_IN_ODD_GROUPS = re.compile(rf"(?<!\d)\d(?:{_GAP}\d){{12,18}}(?!\d)")
 _MISTYPED_CARD = re.compile(r"(\d{4}[^\d,/]+){3}\d{4}")
 # The library's matcher gives up on a number that other digits follow. These shapes do not.
-_BREAK = r"(?:[^\S\r\n]|[\-\u2010-\u2015()./]){0,3}"
+_BREAK = r"(?:[^\S\r\n]|[\-\u2010-\u2015()./]){0,2}"
 _INTERNATIONAL = re.compile(rf"\+\d(?:{_BREAK}\d){{6,14}}(?!\d)")
 _AMERICAN = re.compile(rf"(?<!\d)(?:\+?1{_BREAK})?(?:\([2-9]\d\d\)|[2-9]\d\d){_BREAK}\d{{3}}{_BREAK}\d{{4}}(?!\d)")
 _NATIONAL = re.compile(  # with a trunk prefix, as most have, or with 00 for the +
-    rf"(?<!\d)(?<!\d[./-])\(?0(?:0\d\d|\d)(?:{_BREAK}\d){{7,11}}(?!\d)"
+    rf"(?<!\d)(?<!\d[./-])\(?0(?:(?:0\d\d|\d)(?:{_BREAK}\d){{7,11}}"
+    rf"|\d{{2,4}} [/\-\u2010-\u2015] \d(?:{_BREAK}\d){{5,8}})(?!\d)"  # only the area code stands so far apart
 )
 _DATES = re.compile(
     r"\d\d([./-])\d\d(?:\1\d{4}\b|(?:\1\d\d|\.)? ?(?!\1)[\-\u2010-\u2015] ?\d\d?\1\d)"
@@ -78,8 +79,8 @@ class StandIns:
 
     def _decoded(self, word: re.Match[str]) -> str:
         """It stays encoded unless there is something to hide in it."""
-        plain = unquote(_ENCODED_SPACE.sub(" ", word[0]))
-        return hidden if plain != word[0] and (hidden := self._hide_in(plain)) != plain else word[0]
+        plain = unquote(_ENCODED_SPACE.sub(lambda found: found["time"] or " ", word[0]))
+        return hidden if (hidden := self._hide_in(plain)) != plain else word[0]
 
     def _hide_in(self, text: str) -> str:
         text = _EMAIL.sub(lambda match: self._name("email", match[0]), text) if "@" in text else text

@@ -55,7 +55,7 @@ _REASONS = phrases("""I found it|it works now|it's all sorted|I was wrong|I made
     everything is in order after all|I mixed it up with something else|there was no problem in the end|all good now""")
 _ENDS_SOMETHING = re.compile(
     r"cancel|delete|remove|close|unsubscribe|stop|scrap|abort|drop|terminat|withdraw|revoke|deactivate|disable|suspend"
-    r"|pause|discontinue|unenrol|\b(end|void|release|leave|quit)\b"
+    r"|pause|discontinue|unenrol|\b(end|void|quit)\b"
 )
 _CANCELLING = re.compile(r"cancel|close|stop|scrap|call it off|abort|drop|want (the|that|it)|need that|\{noun")
 _CLOSERS = [*phrases("|||.|.|.|!|, please|, sorry|. Thanks|. Sorry about that."), " please"]

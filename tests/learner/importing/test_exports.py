@@ -237,7 +237,15 @@ def test_a_column_that_is_named_like_a_parameter_is_not_taken_for_the_actions_ti
     assert join(actions=rows, mapping={"actions": {"time": "created_at"}})[0]["T1"][2][1]["time"] == "10:30"
 
 
-def test_a_cell_takes_its_type_from_behind_a_reference():
-    speed = {"anyOf": [{"$ref": "#/$defs/Speed"}, {"type": "null"}]}
-    tool = Tool(name="a", input_schema={"properties": {"speed": speed}, "$defs": {"Speed": {"enum": ["express"]}}})
-    assert typed("EXPRESS", tool.parts("speed"), Numbers([], "."), Moments([])) == "express"
+@pytest.mark.parametrize(
+    ("named", "other", "cell", "value"),
+    [
+        ({"type": "string", "enum": ["express"]}, "null", "EXPRESS", "express"),
+        ({"type": "string", "enum": ["all"]}, "number", "12.50", 12.5),
+        ({"type": "object"}, "string", "12 High St", "12 High St"),
+    ],
+)
+def test_a_cell_takes_the_alternative_that_fits_it(named, other, cell, value):
+    either = {"anyOf": [{"$ref": "#/$defs/Named"}, {"type": other}]}
+    tool = Tool(name="a", input_schema={"properties": {"either": either}, "$defs": {"Named": named}})
+    assert typed(cell, tool.parts("either"), Numbers([cell], "."), Moments([])) == value

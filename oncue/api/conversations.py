@@ -85,7 +85,7 @@ def routes(runtime: Runtime, keyring: Keyring) -> APIRouter:
 
     @router.post("/actions/{action}/settle")
     async def settle(id: Id, action: Id, settlement: Settlement, request: Request) -> State:
-        """Say how a call ended whose outcome is `unknown`."""
+        """Say how a call ended whose outcome is `unknown`, or was never reported."""
         return await conversations.settle(request.user, id, action, settlement.status, settlement.result)
 
     async def open_feed(

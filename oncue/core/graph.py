@@ -57,7 +57,7 @@ class Graph:
     refused: set[CallKey] = field(default_factory=set)  # keys of calls that a person rejected or edited away
     made: Counter[CallKey] = field(default_factory=Counter)  # calls that were approved or made, and did not fail
     doubted: dict[str | None, CallKey] = field(default_factory=dict)  # of those, ones that a chat client says failed
-    failed: set[CallKey] = field(default_factory=set)  # keys of calls that Oncue made, and that failed
+    failed: set[CallKey] = field(default_factory=set)  # keys of calls that are said to have failed
     hidden: set[str] = field(default_factory=set)  # actions that nobody is shown
     runs: dict[str, Run] = field(default_factory=dict)  # by action, while it is running or unknown
     automatic: int = 0  # calls approved automatically since the user last spoke
@@ -264,6 +264,8 @@ class Graph:
         if awaited:
             call = awaited.action.id if awaited.action else message.tool_call_id
             self.doubted.pop(call, None)
+            if message.is_error:
+                self.failed.add(awaited.key)
             if message.is_error and not trusted and (handed_out or not awaited.trusted):
                 self.doubted[call] = awaited.key
         if awaited and trusted:

@@ -6,8 +6,6 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import takewhile
-from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from oncue.agent import replies
@@ -18,6 +16,7 @@ from oncue.core.actions import Action
 from oncue.core.errors import Conflict, InvalidInput, OncueError, Unavailable
 from oncue.core.graph import Graph, Run
 from oncue.core.messages import Function, Message, ToolCall
+from oncue.runtime.alignment import align
 from oncue.runtime.ledger import Draft, now
 from oncue.runtime.state import recent_actions
 from oncue.runtime.turns import Conversations, Turn
@@ -74,7 +73,7 @@ class AgentMode:
         async def edit(draft: Draft) -> None:
             graph = self.conversations.admit(caller, draft, turn)
             places = [index for index, message in enumerate(graph.messages) if _is_dialogue(message)]
-            kept, shared = _align([graph.messages[index] for index in places], history)
+            kept, shared = align([graph.messages[index] for index in places], history)
             if kept < len(places):
                 draft.add(events.Rewound(at=now(), keep=places[kept]))
             asked, new = graph.asked, history[shared:]
@@ -203,29 +202,5 @@ class AgentMode:
             yield f"\n\n{plain}" if spoke else plain or reply.otherwise or "How can I help?"
 
 
-def _align(stored: Sequence[Message], history: Sequence[Message]) -> tuple[int, int]:
-    """Up to which stored message, and which of the history, the two agree.
-
-    A client may trim its history at the start, or keep the opening and leave a gap after that.
-    """
-    ours, theirs = list(map(_gist, stored)), list(map(_gist, history))
-    kept = shared = 0
-    for start in (index for index, gist in enumerate(ours) if gist == theirs[0]):
-        found = sum(1 for _ in takewhile(bool, map(eq, ours[start:], theirs)))
-        if start + found == len(ours) and found >= shared:
-            return len(ours), found
-        if found > shared:
-            kept, shared = start + found, found
-    if shared:
-        for size in range(min(len(theirs) - shared, len(ours) - kept), 0, -1):
-            if theirs[shared + size - 1] == ours[-1] and theirs[shared : shared + size] == ours[-size:]:
-                return len(ours), shared + size
-    return kept, shared
-
-
 def _is_dialogue(message: Message) -> bool:
     return message.role not in ("system", "developer")
-
-
-def _gist(message: Message) -> object:
-    return message.role, message.text.strip(), [call.id for call in message.tool_calls or []]

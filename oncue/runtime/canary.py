@@ -21,6 +21,7 @@ _KINDS: dict[str, str] = (
 )
 _FEWEST = 10  # conversations in each arm
 _EXPECTED = 3  # conversations. By chance, a canary gets none of them once in twenty times
+_SURELY_EXPECTED, _TO_LOAD = 10, timedelta(minutes=10)
 _CLEARLY_WORSE = -2.5  # standard errors. It is looked at again and again, so this is strict
 _NO_WORSE = -1.0
 
@@ -78,16 +79,18 @@ def watch(project: Project) -> None:
     if not (rollout := project.adapters.rollout()) or not rollout.canary:
         return
     settings = project.settings.canary
-    overdue = stamp() - rollout.created_at > timedelta(hours=settings.max_hours)
+    age = stamp() - rollout.created_at
+    overdue = age > timedelta(hours=settings.max_hours)
     found = compare(project, rollout, 1 if overdue else _FEWEST)
     ours, theirs, errors = found.canary, found.incumbent, found.errors
     # On a busy desk many conversations begin before anyone has judged a card. Both arms tell how far that is.
     judged = (ours.judged + theirs.judged) * ours.conversations / max(1, ours.conversations + theirs.conversations)
     enough = ours.conversations >= settings.conversations and judged >= settings.conversations / 4
     ended = overdue or (errors is not None and enough)
-    unused = not ours.conversations and theirs.conversations * settings.share >= _EXPECTED  # no server could load it
+    due = 0 if ours.conversations else theirs.conversations * settings.share  # it cannot be loaded, or cannot decide
+    unused = (ended and due >= _EXPECTED) or (age > _TO_LOAD and due >= _SURELY_EXPECTED)
     gone = rollout.canary not in project.adapters.versions()
-    bad = (errors or 0) < (_NO_WORSE if ended else _CLEARLY_WORSE) or (ended and unused) or gone
+    bad = (errors or 0) < (_NO_WORSE if ended else _CLEARLY_WORSE) or unused or gone
     figures = (
         f"{kind} {getattr(ours, kind):g} against {getattr(theirs, kind):g}"
         for kind in ("accepted", "missed", "refused")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import takewhile
+from secrets import token_hex
 
 from jsonschema import Draft202012Validator
 
@@ -58,7 +59,8 @@ class Guards:
             elif _differs(old, new) or new.hidden != (old.id in graph.hidden):
                 changes.append(new.model_copy(update={"action": old.id}))
         for new in proposals.values():
-            changes.append(new.model_copy(update={"action": f"a{graph.length + len(changes)}"}))
+            # Partly random, or after an erasure or a restore an old card could approve another call.
+            changes.append(new.model_copy(update={"action": f"a{graph.length + len(changes)}-{token_hex(3)}"}))
         return changes
 
     def check(self, graph: Graph, action: Action, arguments: Arguments, at: datetime) -> None:

@@ -87,10 +87,16 @@ class Conversations:
     ) -> State:
         caller.need(Role.APPROVE)
 
+        async def catch_up(draft: Draft) -> None:
+            """After an outage of the policy, no other request may come to clear the way."""
+            if seen_by(caller, draft.graph).undecided and action in {one.id for one in draft.graph.open.values()}:
+                await self.decider.decide(draft, now())
+
         async def edit(draft: Draft) -> None:
             seen_by(caller, draft.graph)
             self.decider.approve(draft, action, revision, arguments, caller.name)
 
+        await self.change(conversation, catch_up)
         return await self._change(caller, conversation, edit)
 
     async def reject(
@@ -141,9 +147,9 @@ class Conversations:
 
         async def edit(draft: Draft) -> None:
             current, run = seen_by(caller, draft.graph).shown(action).status, draft.graph.runs.get(action)
-            if current != "unknown" and not (run and run.handed_out):
+            if current != "unknown" and (not run or run.approved.queued):
                 raise Conflict(
-                    f"Only an unknown outcome or a handed-out call can be settled; this action is {current}."
+                    f"Only an unknown outcome or a call that is left to you can be settled; this action is {current}."
                 )
             draft.add(events.Finished(at=now(), action=action, status=status, result=result, by=caller.name))
             await self.decider.decide(draft, now())

@@ -285,3 +285,14 @@ def test_a_value_over_a_limit_is_not_asked_for_as_if_unheard(start):
     chat = Chat(start(rules={"refund": {"limits": {"amount": {"maximum": 50}}}}))
     assert chat.say(ask("refund", order="1182")).content == 'For "refund", please tell me the amount.'
     assert chat.say(REFUND).content.startswith("Sorry, I cannot accept that amount. For")
+
+
+def test_a_retry_with_a_gap_in_its_history_takes_back_only_the_lost_reply(start):
+    chat = Chat(desk := start(), **NAMED)
+    for message in (user("Hello"), user("It came broken"), REFUND, user("Thanks")):
+        chat.say(message)
+    trimmed = chat.history[:3] + chat.history[-2:]
+    for _ in range(2):
+        chat.history = list(trimmed)
+        chat.say(user("Any news?"))
+        assert len(desk.get(PATH).json()["messages"]) == 10 and desk.statuses() == ["ready"]

@@ -139,8 +139,8 @@ def test_logs_and_metrics_hold_no_message_text(client, post, engine, capsys, for
 
 def test_schemathesis_finds_no_server_error(start, tmp_path):
     desk = start()
-    desk.say(ask("verify"))
-    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.id" = "c"\n"path.action" = "a2"\n')
+    action = desk.say(ask("verify"))["id"]
+    (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.id" = "c"\n"path.action" = "{action}"\n')
     options = (
         "--checks not_a_server_error --max-examples 20 --seed 1 --phases examples,fuzzing --exclude-path-regex events$"
     )

@@ -10,14 +10,14 @@ CALLS = {
     "context": ("POST", f"{PATH}/messages", {"messages": [], "context": {"a": 1}}),
     "read": ("GET", PATH, None),
     "outcome": ("POST", f"{PATH}/outcome", {"score": 1}),
-    "approve": ("POST", f"{PATH}/actions/a2/approve", {"revision": 9}),
-    "settle": ("POST", f"{PATH}/actions/a2/settle", {"status": "done"}),
-    "reject": ("POST", f"{PATH}/actions/a2/reject", {}),
+    "approve": ("POST", f"{PATH}/actions/ACTION/approve", {"revision": 9}),
+    "settle": ("POST", f"{PATH}/actions/ACTION/settle", {"status": "done"}),
+    "reject": ("POST", f"{PATH}/actions/ACTION/reject", {}),
     "metrics": ("GET", "/metrics", None),
     "pause": ("PUT", "/v1/automation", {"paused": False}),
     "timeline": ("GET", f"{PATH}/timeline", None),
     "windows": ("PUT", f"{PATH}/windows", {"turns": 1, "windows": []}),
-    "undo": ("POST", f"{PATH}/actions/a2/undo", None),
+    "undo": ("POST", f"{PATH}/actions/ACTION/undo", None),
     "figures": ("GET", "/v1/tools/figures", None),
     "learning": ("GET", "/v1/learning", None),
     "learn": ("POST", "/v1/learning/runs", None),
@@ -39,11 +39,14 @@ OVERVIEW = "timeline", "figures", "learning"
 )
 def test_what_each_role_may_do_to_someone_elses_conversation(start, role, allowed):
     desk = start()
-    desk.say(ask("verify"))
+    action = desk.say(ask("verify"))["id"]
     other = desk.with_key("other", role)
     listed = other.get("/v1/inbox").json()["ready"] + other.get("/v1/conversations").json()["conversations"]
     assert len(listed) == 2 * ("read" in allowed)
-    answers = {name: other.request(verb, path, json=body).status_code for name, (verb, path, body) in CALLS.items()}
+    answers = {
+        name: other.request(verb, path.replace("ACTION", action), json=body).status_code
+        for name, (verb, path, body) in CALLS.items()
+    }
     assert {name for name, status in answers.items() if status not in (403, 404)} == allowed
 
 

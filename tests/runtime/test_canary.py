@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from datetime import timedelta
 
 import pytest
 
@@ -35,6 +36,18 @@ def test_a_trial_ends_on_evidence(project, monkeypatch, fates, overdue, ending):
     project.settings.canary.max_hours = 0 if overdue else 1
     canary.watch(project)
     assert project.adapters.rollout().kind == ending
+
+
+def test_a_canary_that_decides_nothing_does_not_serve_out_its_trial(project, monkeypatch):
+    publish(project, "old", "new")
+    began = project.adapters.start_canary("new", "", after=project.adapters.promote("old").id).created_at
+    monkeypatch.setattr(
+        project.suggestions, "trials", lambda _: [Trial(str(n), "old", None, None, 0) for n in range(80)]
+    )
+    for minutes, ending in ((1, "canary"), (11, "rolled_back")):
+        monkeypatch.setattr(canary, "stamp", lambda minutes=minutes: began + timedelta(minutes=minutes))
+        canary.watch(project)
+        assert project.adapters.rollout().kind == ending
 
 
 def test_a_deleted_canary_ends_and_a_rollback_passes_over_a_deleted_adapter(project):

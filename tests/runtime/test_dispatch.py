@@ -6,11 +6,12 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from oncue.core.errors import Unavailable
 from oncue.core.events import Approved, Posted
 from oncue.runtime.ledger import now
 from oncue.storage.log import Addition
 from tests.crashes import killable
-from tests.crm import ask, eventually
+from tests.crm import Obedient, ask, eventually
 from tests.desk import PATH, open_desk
 from tests.shop import call, result, user
 
@@ -163,3 +164,41 @@ def test_a_second_server_leaves_the_first_ones_calls_alone(start, crm):
     eventually(lambda: crm.received)
     assert start().statuses() == ["running"]
     crm.may_answer.set()
+
+
+def test_a_write_that_the_backend_saw_fail_is_not_approved_again_unasked(start):
+    desk = start(source={"base_url": None}, rules={"refund": {"mode": "auto"}})
+    action = desk.say(ask("refund", order="1"))
+    desk.say({"role": "tool", "tool_call_id": action["id"], "content": "Gateway timeout", "is_error": True})
+    assert desk.statuses() == ["failed", "ready"]
+
+
+def test_a_call_that_nobody_came_for_can_be_settled(start):
+    desk = start(source={"base_url": None})
+    desk.act("approve", action := desk.say(ask("refund", order="1")))
+    assert desk.act("settle", action, status="failed").json()["actions"][0]["status"] == "failed"
+
+
+def test_a_card_from_before_an_erasure_approves_nothing(start, crm):
+    old = (desk := start()).say(ask("refund", order="1", amount=5))
+    desk.delete(PATH).raise_for_status()
+    desk.say(ask("refund", order="2", amount=900))
+    assert desk.act("approve", old).status_code == 404 and crm.bodies() == []
+
+
+@pytest.mark.parametrize(("meanwhile", "status"), [(user("I'll wait"), 200), (ask("refund", order="2"), 409)])
+def test_an_approval_has_a_missed_decision_made_first(start, meanwhile, status):
+    class Failing(Obedient):
+        down = False
+
+        async def decide(self, *given):
+            if self.down:
+                raise Unavailable("The engine is down.")
+            return await super().decide(*given)
+
+    action = (desk := start(policy=Failing)).say(ask("refund", order="1"))
+    Failing.down = True
+    desk.say(meanwhile)
+    assert desk.act("approve", action).status_code == 409
+    Failing.down = False
+    assert desk.act("approve", action).status_code == status

@@ -63,7 +63,7 @@ function reject(card, act) {
 function settle(card, act) {
   const about = h("p.muted", {}, "The call was sent, and no clear answer came. Look in the tool's own system before you say.");
   const status = select({ name: "status", required: true }, [["", ""], ["done", "It went through"], ["failed", "It did not"]]);
-  dialog(`Settle ${words(card.tool)}`, [about, field("Outcome", status), field("Result", h("input", { name: "result" }))], "Settle", (form) => act("settle", Object.fromEntries(form)));
+  dialog(`Settle ${words(card.tool)}`, [about, field("Outcome", status), field("Result, which the customer may be told", h("input", { name: "result" }))], "Settle", (form) => act("settle", Object.fromEntries(form)));
 }
 
 /** The card is gone once it is approved, and the operator would take a failure for a success. */

@@ -124,9 +124,20 @@ def parse_tool(entry: Any) -> Tool:
         input_schema=schema,
         read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
     )
-    for reference in _references(schema):
-        tool.resolve({"$ref": reference})
+    for reference in dict.fromkeys(_references(schema)):
+        _refuse_loop(schema, {"$ref": reference}, frozenset())
     return tool
+
+
+def _refuse_loop(root: Schema, node: Any, followed: frozenset[str]) -> None:
+    """A schema may hold itself in a property. One that is combined from itself could never be checked."""
+    if isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+        if reference in followed:
+            raise InvalidInput(f"the reference {reference!r} is combined from itself")
+        followed |= {reference}
+    schema = follow(root, node)
+    for part in (part for keyword in COMBINERS for part in schema.get(keyword, [])):
+        _refuse_loop(root, part, followed)
 
 
 def _is_no_keyword(key: str) -> bool:

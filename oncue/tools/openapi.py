@@ -154,6 +154,8 @@ class _Reader:
         fields = schema.get("properties", {})
         if not fields and any(map(self._schemas.holds_files, given.get("properties", {}).values())):
             raise InvalidInput("it takes a file")
+        styles = content.get("encoding", {})
+        self.operation.fields = {name: _styled("field", name, styles.get(name, {})) for name in [*fields, *styles]}
         closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
         if not fields and not needed and closed:  # nothing could go in it
             return None
@@ -161,9 +163,7 @@ class _Reader:
             return self._add(Place("body", "body"), schema, needed)
         self.operation.needs_body = needed
         for name, field in fields.items():
-            self._add(
-                _styled("field", name, content.get("encoding", {}).get(name, {})), field, name in schema["required"]
-            )
+            self._add(self.operation.fields[name], field, name in schema["required"])
 
 
 def _styled(where: str, name: str, spec: Schema) -> Place:

@@ -32,6 +32,7 @@ class Operation:
     places: dict[str, Place] = field(default_factory=dict)
     media_type: str | None = None
     needs_body: bool = False
+    fields: dict[str, Place] = field(default_factory=dict)  # of the body, even where it is one argument
 
     def request(
         self, base_url: str, arguments: Arguments, headers: Mapping[str, str], query: Mapping[str, str]
@@ -58,7 +59,7 @@ class Operation:
         whole = next((value for place, value in given if place.where == "body"), body)
         content: dict[str, Any] = {}
         if self.needs_body or any(place.where in ("field", "body") for place, _ in given):
-            fields = pairs("field") + pairs("body")
+            fields = pairs("field") or self._form_of(whole)
             if self.media_type == MULTIPART:
                 content["files"] = [(name, (None, text)) for name, text in fields]
             else:
@@ -75,6 +76,11 @@ class Operation:
             merged.update(more)
         return httpx2.Request(self.method, url, headers=merged, **content)
 
+    def _form_of(self, body: Any) -> list[tuple[str, str]]:
+        if not isinstance(body, dict):
+            return list(_pairs(Place("body", "body"), body))
+        return [pair for name, one in body.items() for pair in _pairs(self.fields.get(name, Place("field", name)), one)]
+
 
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
@@ -85,6 +91,8 @@ def _text(value: Any) -> str:
 
 
 def _pairs(place: Place, value: Any) -> Iterator[tuple[str, str]]:
+    if value is None and place.where in ("query", "header", "cookie"):  # they have no null, and "" would be a value
+        return
     if place.as_json:
         yield place.name, _json(value)
     elif isinstance(value, dict | list) and place.deep:

@@ -90,5 +90,16 @@ class Converter:
     def _reference(self, reference: str) -> str:
         if reference not in self._names:
             name = self._names[reference] = f"d{len(self._names)}"
-            self.definitions[name] = self.convert(self.flatten({"$ref": reference}))
+            self.definitions[name] = self.convert(self.flatten(self._as_child(reference)))
         return f"#/$defs/{self._names[reference]}"
+
+    def _as_child(self, reference: str) -> Schema:
+        """A parent may list its children as alternatives. They inherit all of it but that list, which has no end."""
+
+        def inherited(part: Schema) -> Schema:
+            parent = self.resolve(part)
+            lists = [key for key in ("oneOf", "anyOf") if {"$ref": reference} in parent.get(key, [])]
+            return {key: value for key, value in parent.items() if key not in lists} if lists else part
+
+        schema = self.resolve({"$ref": reference})
+        return schema | {"allOf": list(map(inherited, schema["allOf"]))} if "allOf" in schema else schema

@@ -102,3 +102,9 @@ def test_a_limit_is_checked_against_a_type_behind_a_reference(tmp_path, combiner
     read(tmp_path, [{"name": "a", "parameters": {"properties": {"n": count}, "$defs": {"count": {"type": "integer"}}}}])
     with pytest.raises(InvalidInput, match="integer or null"):
         look_up(Settings(tools=[{"file": "tools.json"}], rules={"a": {"limits": {"n": {"maxLength": 2}}}}), tmp_path)
+
+
+def test_a_schema_that_is_combined_from_itself_is_refused(tmp_path):
+    loop = {"$ref": "#/$defs/a"}
+    with pytest.raises(InvalidInput, match="combined from itself"):
+        read(tmp_path, [{"name": "a", "parameters": {"properties": {"x": loop}, "$defs": {"a": {"anyOf": [loop]}}}}])

@@ -186,3 +186,27 @@ def test_a_secret_is_struck_however_it_is_escaped(monkeypatch, echo):
 def test_a_setting_that_would_do_nothing_is_refused(settings, words):
     with pytest.raises(ValueError, match=words):
         Settings(**settings)
+
+
+def test_a_null_is_left_out_of_a_query(sent):
+    limit = {"in": "query", "name": "limit", "schema": {"type": "integer", "nullable": True}}
+    assert sent({"parameters": [ID, limit]}, {"id": "7", "limit": None}).path == "/v1/orders/7"
+
+
+def test_a_form_keeps_its_encoding_when_it_is_one_argument(sent):
+    encoding = {"metadata": {"style": "deepObject", "explode": True}}
+    form = body(fields(id=TEXT, metadata={"type": "object"}), "application/x-www-form-urlencoded", encoding=encoding)
+    assert (
+        sent({"parameters": [ID], **form}, {"id": "7", "body": {"metadata": {"a": "1"}}}).body == b"metadata%5Ba%5D=1"
+    )
+
+
+def test_a_child_may_inherit_from_a_parent_that_lists_it(sent):
+    method, card = ({"$ref": f"#/components/schemas/{name}"} for name in ("Method", "Card"))
+    schemas = {
+        "Method": fields(type=TEXT) | {"discriminator": {"propertyName": "type"}, "oneOf": [card]},
+        "Card": {"allOf": [method, fields(last4=TEXT)]},
+    }
+    arguments = {"id": "7", "method": {"type": "Card", "last4": "4242"}}
+    request = sent({"parameters": [ID], **body(fields(method=method))}, arguments, components={"schemas": schemas})
+    assert json.loads(request.body) == {"method": arguments["method"]}

@@ -8,35 +8,23 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from oncue.agent import dates
+from oncue.agent import clock, dates
+from oncue.agent.numbers import ONE_NUMBER, numbers
 from oncue.core.facts import Call, Fact, Result, Speech
 from oncue.core.values import leaves, parsed
 
-_UNITS = "one|two|three|four|five|six|seven|eight|nine"
-_SMALL = f"zero|{_UNITS}|ten|eleven|twelve|thirteen|fourteen|fifteen|sixteen|seventeen|eighteen|nineteen"
-_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
-_VALUES = {w: n for n, w in enumerate(_SMALL.split("|"))} | {w: 10 * n for n, w in enumerate(_TENS.split("|"), 2)}
-_TO_99 = rf"(?:(?:{_TENS})(?:[ -](?:{_UNITS}))?|{_SMALL})\b"
-_HUNDREDS = rf"(?:(?:{_TO_99} )?hundred(?:(?: and)? {_TO_99})?|{_TO_99})"
-_IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
-_NUMBER = re.compile(r"(?<![\d.])\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|(?<![^\s$€£])\.\d+")
-_DECIMAL_COMMA = re.compile(r"(?<![\d.,])\d+,\d\d?(?![\d,])")
-_SHORTEST_SPACED = 7  # a phone number may be written in groups, but "2 50" is not 250
+_SHORTEST_SPACED = 6  # a phone number or a code may be written in groups, but "2 50" is not 250
 _ADDRESS_BEFORE = re.compile(r"[A-Za-z\d][._+-]?\Z")  # part of an e-mail address is someone else's address
 _ADDRESS_AFTER = re.compile(r"[.-]?[a-z\d]")
 _BARE_POINT = re.compile(r"(?:\A|[\s$€£])\.\Z")  # as in $.99
 _EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
 _CLOCK_AFTER = re.compile(r"T\d\d:")
 _MEASURES = re.compile(r"\d[\d.,]*(?:[xhT]\d[\d.,:]*)+(?:[a-z]{1,2}|Z)?")  # 2x500ml, 14h30, the end of a timestamp
+_CHAIN = re.compile(r"(?!\d{4}-\d\d-\d\d\b)(?:[A-Za-z\d]+-){2,}[A-Za-z\d]+")  # as ORD-2024-00123, but not a date
 _GLUED = re.compile("[A-Za-z0-9]*")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
-_ONE_NUMBER = r"(?<!\d\.)\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?!\.?\d)"  # 1,200.50, but not 555.123.4567
-_RUN = re.compile(rf"{_ONE_NUMBER}|\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
-
-
-def is_number_word(word: str) -> bool:
-    return bool(_IN_WORDS.fullmatch(word))
+_RUN = re.compile(rf"{ONE_NUMBER}|\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+")
 
 
 class Passage:
@@ -75,6 +63,8 @@ class Passage:
             return same and not (_ADDRESS_BEFORE.search(before) or _ADDRESS_AFTER.match(after))
         if found[0].isdigit() and _BARE_POINT.search(before):
             return "." in value
+        if re.match(r"-\d", after) and _CHAIN.match(re.findall(r"[\w-]*\Z", before + found)[0] + after):
+            return False
         glued = _GLUED.findall(before[::-1])[0][::-1], _GLUED.findall(after)[0]
         if not any(glued) or (not glued[0] and _CLOCK_AFTER.match(after)):
             return True
@@ -94,10 +84,11 @@ class Passage:
     @cached_property
     def _numbers(self) -> dict[Decimal, str]:
         """Each number, in digits or in English words, with its spelling."""
-        in_words = {Decimal(_count(phrase)): phrase for phrase in _IN_WORDS.findall(self.text)}
-        with_comma = {Decimal(digits.replace(",", ".")): digits for digits in _DECIMAL_COMMA.findall(self.text)}
-        whole = (found[0] for found in _NUMBER.finditer(self.text) if self._is_whole(found[0], *found.span()))
-        return in_words | with_comma | {Decimal(digits.replace(",", "")): digits for digits in whole}
+        return {number: found[0] for number, found in numbers(self.text) if self._is_whole(found[0], *found.span())}
+
+    @cached_property
+    def times(self) -> set[tuple[int, int]]:
+        return {*clock.times(self.text)}
 
 
 class Mention(NamedTuple):
@@ -165,13 +156,3 @@ class Evidence:
 
 def _squash(text: str) -> str:
     return "".join(_RUN.findall(text)).casefold()
-
-
-def _count(phrase: str) -> int:
-    thousands = rest = 0
-    for word in _RUN.findall(phrase.lower()):
-        if word == "thousand":
-            thousands, rest = (rest or 1) * 1000, 0
-        else:
-            rest = (rest or 1) * 100 if word == "hundred" else rest + _VALUES.get(word, 0)
-    return thousands + rest

@@ -3,19 +3,21 @@
 import re
 from typing import Any
 
+from oncue.agent.clock import CLOCK
 from oncue.agent.evidence import Evidence
+from oncue.agent.numbers import numbers
 from oncue.agent.slots import Slot, as_day
 from oncue.core.events import Source
 from oncue.core.facts import Speech, from_user
 from oncue.core.values import leaves
 
-CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?")
 _IDENTIFIER = re.compile(r"\S*[\d@]\S*")
 _PLACEHOLDER = re.compile(
     r"(?:[<{\[]++[^<>{}\[\]]*+[>}\]]++\s*)+|x+|[?.*_…\u2013\u2014-]+"
     "|unknown|n/?a|none|null|tbd|string|not (given|provided|specified)",
     re.IGNORECASE,
 )
+_AROUND_A_NUMBER = re.compile(r"\W*(?:['\u2019]s\W*)?")
 _ECHO = 40  # facts
 _DERIVED = Source(kind="model", derived=True)
 
@@ -24,7 +26,7 @@ def ground(slot: Slot, value: Any, evidence: Evidence) -> Source | None:
     """Where a value came from, or None if nothing supports it. A compound value needs support for every part."""
     if slot.required and isinstance(value, str) and not value.strip() and value not in slot.habit.known:
         return None
-    sources = [_ground_leaf(slot, leaf, evidence) for leaf in leaves(value)]
+    sources = [_ground_leaf(slot, leaf, evidence) for leaf in (*leaves(value), *slot.free_keys(value))]
     if None in sources:
         return None
     found = [source for source in sources if source and source.kind != "model"]
@@ -38,7 +40,7 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
     if isinstance(leaf, bool) or leaf == "":
         return _DERIVED
     clock = CLOCK.match(leaf[11:]) if as_day(leaf) else None
-    if clock and clock[0].strip("0:") and not _hour_was_said(clock, evidence):  # 00:00 stands for the whole day
+    if clock and clock[0].strip("0:") and not _was_said(clock, evidence):  # 00:00 stands for the whole day
         return None
     if mention := slot.mention(leaf, evidence):
         if isinstance(fact := mention.passage.fact, Speech) and fact.role == "assistant":  # it may only be an echo
@@ -50,26 +52,24 @@ def _ground_leaf(slot: Slot, leaf: Any, evidence: Evidence) -> Source | None:
     if leaf in slot.listed or habitual(leaf, evidence) in slot.habit.known:
         return _DERIVED
     if clock := CLOCK.fullmatch(str(leaf)):
-        return _DERIVED if _hour_was_said(clock, evidence) else None
+        return _DERIVED if _was_said(clock, evidence) else None
     free = slot.habit.composed and not _PLACEHOLDER.fullmatch(str(leaf))
     return _DERIVED if free and is_traceable(str(leaf), evidence) else None
 
 
 def is_traceable(text: str, evidence: Evidence) -> bool:
     """Whether every number and address in free text has come up in the conversation."""
-    return all(map(evidence.find, _IDENTIFIER.findall(text)))
+    return all(evidence.find(word) or _has_known_amount(word, evidence) for word in _IDENTIFIER.findall(text))
 
 
-def _hour_was_said(clock: re.Match[str], evidence: Evidence) -> bool:
-    hour = int(clock[1])
-    named = (
-        clock[0],
-        hour,
-        hour % 12 or 12,
-        hour % 12 + 1,
-        "noon" if hour else "midnight",
-    )  # "quarter to five" is 4:45
-    return any(map(evidence.find, named))
+def _has_known_amount(word: str, evidence: Evidence) -> bool:
+    """As in "$1,200.00," or "1182's", whatever marks the conversation gave it."""
+    found = [number for number, match in numbers(word) if _AROUND_A_NUMBER.fullmatch(word.replace(match[0], "", 1))]
+    return any(map(evidence.find, found))
+
+
+def _was_said(clock: re.Match[str], evidence: Evidence) -> bool:
+    return any((int(clock[1]), int(clock[2])) in passage.times for passage in reversed(evidence.passages))
 
 
 def habitual(leaf: Any, evidence: Evidence) -> str:

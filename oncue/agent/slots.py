@@ -73,7 +73,15 @@ class Slot:
     def listed(self) -> list[Any]:
         """The values that the schema itself offers, at any depth."""
         nodes = _reached(self.tool.parameters[self.name], self.tool, set())
-        return list(leaves([node[key] for node in nodes for key in ("enum", "const", "default") if key in node]))
+        offered = leaves([node[key] for node in nodes for key in ("enum", "const", "default") if key in node])
+        return [one for one in offered if not isinstance(one, bool)]  # since 1 == True
+
+    def free_keys(self, value: Any) -> set[str]:
+        """The identifiers that a value has as keys, as in {"SKU-12": 2}."""
+        if not (keys := {*leaves(value, keys=True)} - {*leaves(value)}):
+            return keys
+        nodes = _reached(self.tool.parameters[self.name], self.tool, set())
+        return keys.difference(*(node.get("properties", ()) for node in nodes))
 
     @cached_property
     def kind(self) -> Literal["text", "choice", "date", "json"]:

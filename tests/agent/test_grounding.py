@@ -29,6 +29,13 @@ def source(value, text, **habit):
         (19.99, "2x19.99", False),
         (120, "120x60cm", False),
         (0.99, "It cost $.99", True),
+        (1250, "Refund 1.250,00 €", True),
+        (1250.5, "Refund 1 250,50 €", True),
+        (125000, "Rs 1,25,000", True),
+        (129.99, "1182,129.99,shipped", False),
+        ("482913", "The code is 482 913", True),
+        ("02134", "Boston 02134-1234", False),
+        ("4155552671", "Call 1-415-555-2671", True),
         ("1182", "order1182", False),
         (1200, "Send $1,200", True),
         (12.5, "It cost 12.50", True),
@@ -63,11 +70,41 @@ def test_a_value_is_traced_to_its_message(value, text, derived):
         (99, "It cost $.99"),
         ("AB12", "AB12CD34"),
         ("12", "AB12CD34"),
-        ("19:00", "a table for 2"),
+        (1.25, "Refund 1.250,00 €"),
+        (250, "Refund 1 250,00 €"),
+        (25000, "Rs 1,25,000"),
+        ("112-4567890", "Order 112-4567890-1234567"),
+        ("ORD-2024", "Order ORD-2024-00123"),
+        ({"SKU-99871": 2}, "two of SKU-12345"),
+        ("14:00", "a table for 2"),
+        ("13:00", "the blue one"),
+        ("16:00", "on March 4"),
+        ("07:30", "at 7:30pm"),
+        ("19:00", "at 7:30pm"),
+        ("18:30", "at 7:30pm"),
     ],
 )
 def test_an_invented_value_has_no_source(value, text):
     assert source(value, text) is None
+
+
+@pytest.mark.parametrize(
+    ("time", "texts"),
+    [
+        ("19:30", "7.30pm|at 19.30|730pm|19h30|half past seven|seven thirty|ok, 7:30 P.M.|at 1930"),
+        ("19:00", "7|at 7|a table for 2 at seven|for 7 o'clock|for 7-8pm|from 6 to 7pm|make it 7|so 7 in the evening"),
+        ("16:45", "quarter to 5|a quarter to five|fifteen to five"),
+        ("12:00", "for noon|for 12pm"),
+        ("00:15", "for 12:15 am|quarter past midnight"),
+    ],
+)
+def test_a_time_of_day_may_be_said_in_many_ways(time, texts):
+    assert [text for text in texts.split("|") if not source(time, text)] == []
+
+
+@pytest.mark.parametrize("text", ["Wants $89.90 back", "Refund of 89.90.", "Charged $1,200 twice", "Order 1182's box"])
+def test_a_number_in_free_text_may_have_other_marks(text):
+    assert source(text, "1182: 89.9 of 1200", composed=True) and not source(text, "1128: 89 of 120", composed=True)
 
 
 def test_a_value_that_the_team_uses_unsaid_is_derived():

@@ -8,7 +8,7 @@ from random import Random
 from string import ascii_lowercase, digits
 from typing import Any
 
-from oncue.agent.grounding import CLOCK
+from oncue.agent.clock import CLOCK
 from oncue.agent.slots import Slot, as_day
 from oncue.agent.windows import calls
 from oncue.core.facts import Call, Fact, Result, Speech

@@ -8,8 +8,8 @@ from random import Random
 from typing import Any
 
 from oncue.agent import dates
+from oncue.agent.clock import CLOCK
 from oncue.agent.evidence import Evidence
-from oncue.agent.grounding import CLOCK
 from oncue.agent.prompt import words
 from oncue.agent.slots import Slot, as_day
 from oncue.core.values import leaves, parsed

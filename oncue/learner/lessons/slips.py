@@ -6,7 +6,7 @@ from dataclasses import replace
 from random import Random
 
 from oncue.agent import dates
-from oncue.agent.evidence import is_number_word
+from oncue.agent.numbers import is_number_word
 from oncue.core.facts import Call, Fact, Speech
 from oncue.core.values import leaves
 

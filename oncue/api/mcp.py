@@ -23,7 +23,9 @@ ActionId = Annotated[str, Field(description="The `id` of one of the conversation
 
 _INSTRUCTIONS = """Oncue watches a conversation and prepares tool calls for it. Send every new message to report_turn.
 In its answer, ask the user for what a `pending` action is missing, offer a `ready` one with request_approval,
-and tell the user the `result` of one that is `done` or `failed`."""
+and tell the user the `result` of one that is `done` or `failed`. If a `running` one is `left_to_caller`, make that call
+once with your own tool. Report its result in a `tool` message, with the action's id as `tool_call_id`,
+and with `is_error` if it failed."""
 
 
 class Consent(BaseModel):
@@ -65,6 +67,8 @@ def mcp_server(conversations: Conversations, identify: Callable[[Context[Any, An
                 "This client shows no dialogs. The action waits for an operator; check it with get_actions."
             )
         state = await _plainly(conversations.get(caller(context), conversation))
+        if state.shadow:
+            raise ToolError("The server is in shadow mode, and its actions are shown to nobody.")
         if ready := next((one for one in state.actions if one.id == action and one.status == "ready"), None):
             return ready
         raise ToolError(f"The conversation has no ready action {action!r}.")
@@ -82,7 +86,10 @@ def mcp_server(conversations: Conversations, identify: Callable[[Context[Any, An
         shown: Annotated[Action, Resolve(card)],
         answer: Annotated[ElicitationResult[Consent], Resolve(ask)],
     ) -> State:
-        """Put a `ready` action to the person, in a dialog that only they can answer. It runs if they agree."""
+        """Put a `ready` action to the person, in a dialog that only they can answer.
+
+        If they agree, it runs or is left to you.
+        """
         if answer.action == "cancel":
             return await get_actions(context, conversation)
         if isinstance(answer, AcceptedElicitation) and answer.data.run:

@@ -33,6 +33,7 @@ class Action(BaseModel):
     result: str | None = None
     expires_at: datetime | None = None
     approved_by: str | None = Field(None, description="A key's name, or `auto`.")
+    left_to_caller: bool = Field(False, description="It is approved, and the caller makes the call and reports it.")
     undone: bool = Field(False, description="A person has since reversed the call.")
 
     @property

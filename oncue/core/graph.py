@@ -42,6 +42,7 @@ class _Awaited(NamedTuple):
     key: CallKey
     action: Action | None
     trusted: bool
+    settled: Status | None = None  # what a person has said of it meanwhile
 
 
 @dataclass(eq=False)
@@ -255,12 +256,20 @@ class Graph:
         )
 
     def _settle(self, message: Message, trusted: bool) -> None:
-        """An untrusted result is shown, but proves nothing, and a trusted one can still replace it."""
+        """An untrusted result is shown, but proves nothing. A trusted one replaces it, or a person's settlement."""
         awaited = self._awaited.get(message.tool_call_id)
+        if awaited and awaited.settled:
+            if not trusted:
+                return
+            if awaited.settled == "done":
+                self._successes -= Counter([awaited.tool])
+            else:
+                self.made[awaited.key] += 1
         handed_out = bool(awaited and awaited.action and (run := self.runs.get(awaited.action.id)) and run.handed_out)
         if awaited and awaited.action:
             awaited.action.status, awaited.action.result = "failed" if message.is_error else "done", message.text
             self.runs.pop(awaited.action.id, None)
+            self.trail.look_again(awaited.action)
         if awaited:
             call = awaited.action.id if awaited.action else message.tool_call_id
             self.doubted.pop(call, None)
@@ -282,7 +291,12 @@ class Graph:
         if event.status == "unknown":
             return
         del self.runs[action.id]
-        self._awaited = {id: one for id, one in self._awaited.items() if one.action is not action}
+        awaited, self._awaited = self._awaited, {}
+        for id, one in awaited.items():
+            if one.action is not action:
+                self._awaited[id] = one
+            elif event.by:
+                self._awaited[id] = one._replace(settled=event.status)
         if event.status == "done":
             self._successes[action.tool] += 1
         else:
@@ -333,7 +347,7 @@ class Graph:
             action.revision += 1
         key = call_key(action.tool, action.arguments)
         self.made[key] += 1
-        action.approved_by = event.by
+        action.approved_by, action.left_to_caller = event.by, not event.queued
         self.automatic += event.automatic
         self.runs[action.id] = Run(event)
         if not event.queued:

@@ -116,6 +116,11 @@ class Trail:
         for id, one in list(self._live.items()):
             self._follow(graph.actions[id], one)
 
+    def look_again(self, action: Action) -> None:
+        """At an action that had ended, and whose result has come since."""
+        if action.id in self.latest:
+            self._live[action.id] = self.latest[action.id]
+
     def _add(self, graph: "Graph", **fields: object) -> Suggestion:
         place = {"number": len(self.suggestions), "step": graph.step, "spoken": graph.spoken, "said": self._said}
         decided = {"policy": self._decided.policy, "shadow": self._decided.shadow}

@@ -19,7 +19,6 @@ from oncue.runtime.state import no_such
 from oncue.runtime.turns import Conversations
 from oncue.runtime.webhooks import Webhooks
 from oncue.storage.erasure import erase, expire
-from oncue.storage.outbox import Outbox
 from oncue.storage.presence import present
 from oncue.storage.project import Project
 from oncue.tools.toolbox import Toolbox
@@ -42,7 +41,7 @@ class Runtime:
         self.toolbox = Toolbox.configured(settings, project.home)
         decider = Decider(self.serving, self.toolbox, project.pause, settings.serve, shadow)
         hooked = settings.webhooks and not shadow
-        self._webhooks = Webhooks(settings.webhooks, Outbox(project.database)) if hooked else None
+        self._webhooks = Webhooks(settings.webhooks, project.outbox) if hooked else None
         self.conversations = Conversations(Durable(project.log), decider, self._webhooks)
         self.agent_mode = agent_mode(self.conversations, settings)
         if settings.vllm:
@@ -75,6 +74,7 @@ class Runtime:
                 (_POLL_SECONDS, self.serving.reconcile),
                 (_CANARY_SECONDS, partial(asyncio.to_thread, canary.watch, self.project)),
                 (_EXPIRY_SECONDS, self._expire),
+                (_EXPIRY_SECONDS, partial(asyncio.to_thread, self.project.outbox.drop_abandoned)),
                 (_LIST_SECONDS, partial(asyncio.to_thread, self.project.database.scrub)),
                 (_POLL_SECONDS, partial(dispatcher.sweep, self.project.log)),
                 (_LIST_SECONDS, self.conversations.ledger.shed),

@@ -49,7 +49,7 @@ class Decider:
         """From now on all decisions share one time limit, so that even turns in a queue are stored before the end."""
         self._deadline = time.perf_counter() + self.settings.decision_seconds
 
-    async def decide(self, draft: Draft, at: datetime) -> None:
+    async def decide(self, draft: Draft, at: datetime, *, only_suggest: bool = False) -> None:
         """Whatever happens to the policy, the draft can still be committed."""
         graph = draft.graph
         decision = await self._ask(graph)
@@ -59,7 +59,7 @@ class Decider:
         draft.add(*self.guards.review(graph, decision.candidates, at, withdrawn=decision.withdrawn))
         draft.add(decision.record.model_copy(update={"at": at, "shadow": self.shadow}))
         due = [action for action in graph.open.values() if self.guards.may_run_unasked(graph, action)]
-        if due and not self.shadow and not await self.is_paused():
+        if due and not (self.shadow or only_suggest) and not await self.is_paused():
             for action in due[: max(0, self.settings.automatic_calls - graph.automatic)]:
                 with suppress(OncueError):  # it stays a suggestion
                     self.approve(draft, action.id, action.revision, None, "auto", automatic=True)

@@ -90,13 +90,13 @@ class Conversations:
         async def catch_up(draft: Draft) -> None:
             """After an outage of the policy, no other request may come to clear the way."""
             if seen_by(caller, draft.graph).undecided and action in {one.id for one in draft.graph.open.values()}:
-                await self.decider.decide(draft, now())
+                await self.decider.decide(draft, now(), only_suggest=True)
 
         async def edit(draft: Draft) -> None:
             seen_by(caller, draft.graph)
             self.decider.approve(draft, action, revision, arguments, caller.name)
 
-        await self.change(conversation, catch_up)
+        await self.ledger.change(conversation, catch_up)
         return await self._change(caller, conversation, edit)
 
     async def reject(

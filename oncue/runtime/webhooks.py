@@ -52,14 +52,12 @@ class Webhooks:
 
     async def deliver(self, url: str) -> None:
         """To one address, so that one that hangs delays no other."""
-        while due := await asyncio.to_thread(self._outbox.take, _AT_ONCE, self._keys.keys() - {url}):
+        while due := await asyncio.to_thread(self._outbox.take, _AT_ONCE, url):
             ended = await asyncio.gather(*map(self._attempt, due))
             await asyncio.to_thread(self._outbox.remove, [one.id for one, end in zip(due, ended, strict=True) if end])
 
     async def _attempt(self, delivery: Delivery) -> bool:
-        """Whether it is over: delivered, given up, or for an address that is no longer in the settings."""
-        if delivery.url not in self._keys:
-            return True
+        """Whether it is over: delivered, or given up."""
         stamp = str(int(time.time()))
         signed = hmac.digest(self._keys[delivery.url], f"{delivery.id}.{stamp}.{delivery.body}".encode(), "sha256")
         headers = {

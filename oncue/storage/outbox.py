@@ -1,13 +1,14 @@
 """Webhook deliveries that are still owed. They are written in the same transaction as the change that they tell of."""
 
 import time
-from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import delete, select, update
 
 from oncue.storage.database import Database
 from oncue.storage.tables import deliveries
+
+_ABANDONED_SECONDS = 7 * 86400
 
 
 class Delivery(NamedTuple):
@@ -21,11 +22,11 @@ class Outbox:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def take(self, limit: int, not_to: Collection[str]) -> list[Delivery]:
+    def take(self, limit: int, url: str) -> list[Delivery]:
         """Those that are due. Each is put off at once, for longer every time, in case this attempt fails."""
         columns = deliveries.c
         due = select(columns.id, columns.url, columns.body, columns.attempts)
-        due = due.where(columns.due <= time.time(), columns.url.not_in(not_to))
+        due = due.where(columns.due <= time.time(), columns.url == url)
         with self._database.reading() as connection:
             if not connection.execute(due.limit(1)).first():
                 return []
@@ -35,6 +36,15 @@ class Outbox:
                 later = {"attempts": one.attempts + 1, "due": time.time() + 2 ** (one.attempts + 1)}
                 connection.execute(update(deliveries).where(columns.id == one.id).values(later))
         return taken
+
+    def drop_abandoned(self) -> None:
+        """Those for an address that no process has any more. One that this process lacks may be new to the others."""
+        abandoned = deliveries.c.due < time.time() - _ABANDONED_SECONDS
+        with self._database.reading() as connection:
+            if not connection.execute(select(deliveries.c.id).where(abandoned).limit(1)).first():
+                return
+        with self._database.writing() as connection:
+            connection.execute(delete(deliveries).where(abandoned))
 
     def remove(self, ids: list[str]) -> None:
         with self._database.writing() as connection:

@@ -16,6 +16,7 @@ from oncue.storage.database import Database
 from oncue.storage.jobs import Jobs
 from oncue.storage.keys import Keys
 from oncue.storage.log import EventLog
+from oncue.storage.outbox import Outbox
 from oncue.storage.pause import Pause
 from oncue.storage.suggestions import Suggestions
 from oncue.tools.catalog import Catalog
@@ -52,6 +53,7 @@ class Project:
         self.run = self.state / "run"  # the checkpoints of an unfinished `oncue learn`
         self.unpacked = self.state / "restore.oncue-partial"  # the backup that `oncue restore` is reading
         self.keys = Keys(self.database)
+        self.outbox = Outbox(self.database)
         self.pause = Pause(self.database)
 
     @cached_property

@@ -125,3 +125,8 @@ def test_the_stdio_server_stores_turns(crm, tmp_path):
             return json.loads((await client.read_resource("oncue://conversations/c")).contents[0].text)
 
     assert asyncio.run(session())["messages"] == [user("hello")]
+
+
+def test_no_dialog_is_shown_in_shadow_mode(start):
+    answer, _ = refund_with(start(shadow=True), "auto", lambda _: pytest.fail("It was shown."))
+    assert "shadow mode" in answer

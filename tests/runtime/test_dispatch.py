@@ -186,19 +186,47 @@ def test_a_card_from_before_an_erasure_approves_nothing(start, crm):
     assert desk.act("approve", old).status_code == 404 and crm.bodies() == []
 
 
+class Failing(Obedient):
+    down = False
+
+    async def decide(self, *given):
+        if self.down:
+            raise Unavailable("The engine is down.")
+        return await super().decide(*given)
+
+
 @pytest.mark.parametrize(("meanwhile", "status"), [(user("I'll wait"), 200), (ask("refund", order="2"), 409)])
 def test_an_approval_has_a_missed_decision_made_first(start, meanwhile, status):
-    class Failing(Obedient):
-        down = False
-
-        async def decide(self, *given):
-            if self.down:
-                raise Unavailable("The engine is down.")
-            return await super().decide(*given)
-
     action = (desk := start(policy=Failing)).say(ask("refund", order="1"))
-    Failing.down = True
+    desk.runtime.serving.policy.down = True
     desk.say(meanwhile)
     assert desk.act("approve", action).status_code == 409
-    Failing.down = False
+    desk.runtime.serving.policy.down = False
     assert desk.act("approve", action).status_code == status
+
+
+def test_a_missed_decision_runs_nothing_in_place_of_an_edit(start, crm):
+    desk = start(policy=Failing, rules=AUTO)
+    desk.runtime.project.pause.turn(on=True)
+    action, desk.runtime.serving.policy.down = desk.say(REFUND), True
+    desk.say(user("Hello?"))
+    desk.runtime.serving.policy.down = False
+    desk.runtime.project.pause.turn(on=False)
+    desk.act("approve", action, arguments={"order": "1182", "amount": 40}).raise_for_status()
+    assert crm.bodies() == [{"order": "1182", "amount": 40}]
+
+
+def test_the_real_result_overrides_a_settlement(start):
+    desk = start(source={"base_url": None})
+    action = desk.say(REFUND)
+    assert desk.act("approve", action).json()["actions"][0]["left_to_caller"]
+    desk.act("settle", action, status="failed").raise_for_status()
+    desk.say({"role": "tool", "tool_call_id": action["id"], "content": "Refunded"})
+    assert desk.statuses() == ["done", "dismissed"]
+
+
+def test_a_failure_under_the_backends_own_ids_is_counted(start):
+    desk = start(source={"base_url": None})
+    desk.act("approve", desk.say(REFUND))
+    desk.say(call("refund", order="1182", amount=80), result("Declined") | {"is_error": True})
+    assert desk.runtime.project.log.graph("c").trail.suggestions[0].status == "failed"

@@ -61,7 +61,7 @@ function reject(card, act) {
 }
 
 function settle(card, act) {
-  const about = h("p.muted", {}, "The call was sent, and no clear answer came. Look in the tool's own system before you say.");
+  const about = h("p.muted", {}, "No clear answer to this call has come. Look in the tool's own system before you say.");
   const status = select({ name: "status", required: true }, [["", ""], ["done", "It went through"], ["failed", "It did not"]]);
   dialog(`Settle ${words(card.tool)}`, [about, field("Outcome", status), field("Result, which the customer may be told", h("input", { name: "result" }))], "Settle", (form) => act("settle", Object.fromEntries(form)));
 }
@@ -87,7 +87,7 @@ export function verdicts(conversation, id, card, acted = () => {}) {
     card.status === "ready" && can("approve") && button(".primary", "Approve", () => act("approve", { revision: card.revision })),
     card.status === "ready" && can("approve") && button("", "Edit", () => edit(card, act)),
     ["ready", "pending"].includes(card.status) && button("", "Reject", () => reject(card, act)),
-    card.status === "unknown" && can("approve") && button(".primary", "Settle", () => settle(card, act)),
+    (card.status === "unknown" || (card.status === "running" && card.left_to_caller)) && can("approve") && button(".primary", "Settle", () => settle(card, act)),
   ];
   return buttons.some(Boolean) && h(".row", {}, buttons);
 }

@@ -11,8 +11,8 @@ _VALUES = {w: n for n, w in enumerate(_SMALL.split("|"))} | {w: 10 * n for n, w 
 UP_TO_99 = rf"(?:(?:{_TENS})(?:[ -](?:{_UNITS}))?|{_SMALL})\b"
 _HUNDREDS = rf"(?:(?:{UP_TO_99} )?hundred(?:(?: and)? {UP_TO_99})?|{UP_TO_99})"
 _IN_WORDS = re.compile(rf"\b(?:(?:{_HUNDREDS} )?thousand(?:,?(?: and)? {_HUNDREDS})?|{_HUNDREDS})", re.I | re.ASCII)
-_WITH_POINT = r"(?:\d{1,3}(?:,\d\d)*(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?"  # 1,200.50 and 1,25,000
-_WITH_COMMA = r"(?<![\d.,])\d{1,3}(?:[. \xa0\u202f]\d{3})+,\d\d(?![\d,]?\d)"  # 1.200,50
+_WITH_POINT = r"(?:\d{1,3}(?:,\d\d){0,4}(?:,\d{3}(?!\d))+|\d+)(?:\.\d+)?"  # 1,200.50 and 1,25,000
+_WITH_COMMA = r"(?<![\d.,])\d{1,3}(?:[. \xa0\u202f]\d{3}){1,4},\d\d(?![\d,]?\d)"  # 1.200,50
 ONE_NUMBER = rf"{_WITH_COMMA}|(?<!\d\.){_WITH_POINT}(?!\.?\d)"
 """It has no parts that are numbers of their own, as 555.123.4567 has."""
 _IN_DIGITS = re.compile(rf"(?P<comma>{_WITH_COMMA})|(?<![\d.]){_WITH_POINT}|(?<![^\s$€£])\.\d+")

@@ -91,9 +91,17 @@ def test_an_invented_value_has_no_source(value, text):
 @pytest.mark.parametrize(
     ("time", "texts"),
     [
-        ("19:30", "7.30pm|at 19.30|730pm|19h30|half past seven|seven thirty|ok, 7:30 P.M.|at 1930"),
-        ("19:00", "7|at 7|a table for 2 at seven|for 7 o'clock|for 7-8pm|from 6 to 7pm|make it 7|so 7 in the evening"),
-        ("16:45", "quarter to 5|a quarter to five|fifteen to five"),
+        ("19:30", "7.30pm|at 19.30|730pm|19h30|half past seven|seven thirty|ok, 7:30 P.M."),
+        (
+            "19:30",
+            "at 1930|2027-03-04 19:30:00|time:19:30|half 7",
+        ),
+        ("19:00", "7|at 7|a table for 2 at seven|for 7 o'clock|for 7-8pm|from 6 to 7pm"),
+        (
+            "19:00",
+            "from 9 to 7|between 5 and 7|8 or 7|Yes, 7 is fine|make it 7|so 7 in the evening",
+        ),
+        ("16:45", "quarter to 5|a quarter to five|fifteen to 5"),
         ("12:00", "for noon|for 12pm"),
         ("00:15", "for 12:15 am|quarter past midnight"),
     ],

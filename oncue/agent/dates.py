@@ -18,7 +18,7 @@ _OFFSETS = {
 _LAST_YEAR = 2068  # that two digits can mean, as POSIX has it
 _SHIFTS = {"this": 0, "next": 1, "last": -1}
 
-_MONTH = (
+MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
@@ -31,8 +31,8 @@ _SHIFT = "(?:this|next|last)"
 PHRASE = "|".join(
     (
         "[0-9]{4}-[0-9]{2}-[0-9]{2}",
-        rf"{_MONTH}\.? (?:the )?{_DAY}{_TH}?{_YEAR}",
-        f"{_DAY}{_TH}? (?:of )?{_MONTH}{_YEAR}",
+        rf"{MONTH}\.? (?:the )?{_DAY}{_TH}?{_YEAR}",
+        f"{_DAY}{_TH}? (?:of )?{MONTH}{_YEAR}",
         f"{_DAY}{_TH}(?: of {_SHIFT} month)?",
         f"{_WEEKDAY} (?:of )?{_SHIFT} week",
         f"(?:{_SHIFT} )?{_WEEKDAY}",
@@ -48,7 +48,7 @@ _IN_TEXT = re.compile(rf"(?!(?<=\d:)\d\d\b)\b(?:{PHRASE})(?:\b|(?=T\d))", _FLAGS
 _NUMERIC = re.compile(r"\b(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})\b|(?<![\w/])(\d{1,2})/(\d{1,2})(?:/(\d\d))?(?![\w/])")
 _FRACTION = r"[1-7]/[2-8](?= ?(?:inch|cup|lb|pound))|(?:1/[234]|2/3|3/4)(?= (?:off|price)\b)"
 _NO_DATE = re.compile(rf"(?<![\w/])(?:24/7(?![\w/])|{_FRACTION})", _FLAGS)
-_JOINED = re.compile(rf"\b({_DAY})[-/]({_MONTH})[-/](\d{{4}})\b", _FLAGS)
+_JOINED = re.compile(rf"\b({_DAY})[-/]({MONTH})[-/](\d{{4}})\b", _FLAGS)
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTED = re.compile(rf"(?<!ty[ -])\b(in )?(a|{'|'.join(_COUNTS)}) (days?|weeks?)( ago)?\b", _FLAGS)
 _SHIFTED = re.compile(rf"\b({_SHIFT} (?:week|month)),?(?: on)? (?:the )?\Z", _FLAGS)
@@ -101,7 +101,7 @@ def _after_shift(match: re.Match[str], today: date | None, past: bool) -> list[d
 def _beside(match: re.Match[str], other: re.Match[str], today: date | None, past: bool) -> date | None:
     """In "March 15th to 17th" and "15th or 17th of March", a bare day takes its month from its neighbour."""
     first, second = sorted((match, other), key=re.Match.start)
-    if not (bare := _ORDINAL.fullmatch(match[0])) or not re.search(f"{_MONTH}|month", other[0], _FLAGS):
+    if not (bare := _ORDINAL.fullmatch(match[0])) or not re.search(f"{MONTH}|month", other[0], _FLAGS):
         return None
     link = _LINK.fullmatch(match.string, first.end(), second.start())
     if not link or not (known := resolve(other[0], today, past=past)):

@@ -20,7 +20,7 @@ _BARE_POINT = re.compile(r"(?:\A|[\s$€£])\.\Z")  # as in $.99
 _EDGES = re.compile(r"\A[\W_]+|[\W_]+\Z")
 _CLOCK_AFTER = re.compile(r"T\d\d:")
 _MEASURES = re.compile(r"\d[\d.,]*(?:[xhT]\d[\d.,:]*)+(?:[a-z]{1,2}|Z)?")  # 2x500ml, 14h30, the end of a timestamp
-_CHAIN = re.compile(r"(?!\d{4}-\d\d-\d\d\b)(?:[A-Za-z\d]+-){2,}[A-Za-z\d]+")  # as ORD-2024-00123, but not a date
+_LAST_GROUP = re.compile(r"-\d{4,}(?![.-]?\w)")  # ORD-2024 is not ORD-2024-00123
 _GLUED = re.compile("[A-Za-z0-9]*")
 _QUANTITY = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?", re.ASCII)
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"  # in these scripts a name may start at any character
@@ -63,7 +63,7 @@ class Passage:
             return same and not (_ADDRESS_BEFORE.search(before) or _ADDRESS_AFTER.match(after))
         if found[0].isdigit() and _BARE_POINT.search(before):
             return "." in value
-        if re.match(r"-\d", after) and _CHAIN.match(re.findall(r"[\w-]*\Z", before + found)[0] + after):
+        if "-" in found and _LAST_GROUP.match(after):
             return False
         glued = _GLUED.findall(before[::-1])[0][::-1], _GLUED.findall(after)[0]
         if not any(glued) or (not glued[0] and _CLOCK_AFTER.match(after)):

@@ -65,7 +65,7 @@ def is_traceable(text: str, evidence: Evidence) -> bool:
 def _has_known_amount(word: str, evidence: Evidence) -> bool:
     """As in "$1,200.00," or "1182's", whatever marks the conversation gave it."""
     found = [number for number, match in numbers(word) if _AROUND_A_NUMBER.fullmatch(word.replace(match[0], "", 1))]
-    return any(map(evidence.find, found))
+    return not re.match(r"\W*0\d", word) and any(map(evidence.find, found))
 
 
 def _was_said(clock: re.Match[str], evidence: Evidence) -> bool:

@@ -16,7 +16,7 @@ _WITH_COMMA = r"(?<![\d.,])\d{1,3}(?:[. \xa0\u202f]\d{3}){1,4},\d\d(?![\d,]?\d)"
 ONE_NUMBER = rf"{_WITH_COMMA}|(?<!\d\.){_WITH_POINT}(?!\.?\d)"
 """It has no parts that are numbers of their own, as 555.123.4567 has."""
 _IN_DIGITS = re.compile(rf"(?P<comma>{_WITH_COMMA})|(?<![\d.]){_WITH_POINT}|(?<![^\s$€£])\.\d+")
-_DECIMAL_COMMA = re.compile(rf"{_WITH_COMMA}|(?<![\d.,])(\d+,\d\d?)(?![\d,])")  # 12,50 may also be a list
+_DECIMAL_COMMA = re.compile(r"(?<![\d.,])\d+,\d\d?(?![\d,])")  # 12,50, which may also be a list
 
 
 def is_number_word(word: str) -> bool:
@@ -25,7 +25,7 @@ def is_number_word(word: str) -> bool:
 
 def numbers(text: str) -> Iterator[tuple[Decimal, re.Match[str]]]:
     yield from ((Decimal(count(found[0])), found) for found in _IN_WORDS.finditer(text))
-    yield from ((Decimal(found[0].replace(",", ".")), found) for found in _DECIMAL_COMMA.finditer(text) if found[1])
+    yield from ((Decimal(found[0].replace(",", ".")), found) for found in _DECIMAL_COMMA.finditer(text))
     for found in _IN_DIGITS.finditer(text):
         plain = re.sub(r"[^\d,]", "", found[0]).replace(",", ".") if found["comma"] else found[0].replace(",", "")
         yield Decimal(plain), found

@@ -40,6 +40,7 @@ class Habit(BaseModel):
 _CONSTRAINTS = {"pattern", "format", "minLength", "maxLength", "const"}
 _ONLY_ASCII = ("email", "uri", "hostname")  # in the grammar, and so they are only checked afterwards
 _DEEPEST = 8
+_FIELD_NAME = re.compile(r"@.*|[a-z][A-Za-z_]*\d+")  # as @type and customfield_10010
 _BARE = re.compile(r'[^\s"](.*\S)?')
 _TIME = r" at ([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[+-][0-9]{2}:[0-9]{2})?"
 _ONE_LINE_JSON = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
@@ -78,7 +79,8 @@ class Slot:
 
     def free_keys(self, value: Any) -> set[str]:
         """The identifiers that a value has as keys, as in {"SKU-12": 2}."""
-        if not (keys := {*leaves(value, keys=True)} - {*leaves(value)}):
+        keys = {*leaves(value, keys=True)} - {*leaves(value)}
+        if not (keys := {key for key in keys if not _FIELD_NAME.fullmatch(key)}):
             return keys
         nodes = _reached(self.tool.parameters[self.name], self.tool, set())
         return keys.difference(*(node.get("properties", ()) for node in nodes))

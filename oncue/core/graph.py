@@ -239,7 +239,7 @@ class Graph:
         same = [one for one in approved if one.action and one.action.id == call.id] + [
             one
             for one in reversed(approved)
-            if one.key == key and one.action and (trusted or one.action.status == "running")
+            if one.key == key and not one.settled and one.action and (trusted or one.action.status == "running")
         ]
         if same and (action := same[0].action):  # its approval already put the call among the facts
             if (run := self.runs.get(action.id)) and not run.dispatched:  # one that Oncue handed out awaits its result

@@ -139,7 +139,9 @@ class _Reader:
             place = Place(where, parameter["name"], as_json=True)
         else:
             schema, place = parameter.get("schema", {}), _styled(where, parameter["name"], parameter)
-        self._add(place, self._schemas.convert(schema), where == "path" or is_set(parameter.get("required")))
+        required = where == "path" or is_set(parameter.get("required"))
+        keeps_null = required or where == "field" or place.as_json or is_set(parameter.get("allowEmptyValue"))
+        self._add(place._replace(optional=not keeps_null), self._schemas.convert(schema), required)
 
     def _body(self, body: Schema) -> None:
         offered = {

@@ -23,6 +23,7 @@ class Place(NamedTuple):
     separator: str | None = None  # between a list's items; None repeats the name
     deep: bool = False  # an object is written name[key]=value
     as_json: bool = False
+    optional: bool = False  # a null leaves it out, since outside a body it would be sent as an empty text
 
 
 @dataclass
@@ -91,7 +92,7 @@ def _text(value: Any) -> str:
 
 
 def _pairs(place: Place, value: Any) -> Iterator[tuple[str, str]]:
-    if value is None and place.where in ("query", "header", "cookie"):  # they have no null, and "" would be a value
+    if value is None and place.optional:
         return
     if place.as_json:
         yield place.name, _json(value)

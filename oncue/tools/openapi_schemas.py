@@ -98,7 +98,9 @@ class Converter:
 
         def inherited(part: Schema) -> Schema:
             parent = self.resolve(part)
-            lists = [key for key in ("oneOf", "anyOf") if {"$ref": reference} in parent.get(key, [])]
+            lists = [
+                key for key in ("oneOf", "anyOf") if any(one.get("$ref") == reference for one in parent.get(key, []))
+            ]
             return {key: value for key, value in parent.items() if key not in lists} if lists else part
 
         schema = self.resolve({"$ref": reference})

@@ -230,3 +230,11 @@ def test_a_failure_under_the_backends_own_ids_is_counted(start):
     desk.act("approve", desk.say(REFUND))
     desk.say(call("refund", order="1182", amount=80), result("Declined") | {"is_error": True})
     assert desk.runtime.project.log.graph("c").trail.suggestions[0].status == "failed"
+
+
+def test_a_later_call_is_not_taken_for_one_that_was_settled(start):
+    desk = start(source={"base_url": None})
+    desk.act("approve", action := desk.say(REFUND))
+    desk.act("settle", action, status="done").raise_for_status()
+    desk.say(call("refund", order="1182", amount=80), result("Already refunded") | {"is_error": True})
+    assert desk.statuses() == ["done"]

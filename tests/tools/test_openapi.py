@@ -191,6 +191,9 @@ def test_a_setting_that_would_do_nothing_is_refused(settings, words):
 def test_a_null_is_left_out_of_a_query(sent):
     limit = {"in": "query", "name": "limit", "schema": {"type": "integer", "nullable": True}}
     assert sent({"parameters": [ID, limit]}, {"id": "7", "limit": None}).path == "/v1/orders/7"
+    assert (
+        sent({"parameters": [ID, limit | {"allowEmptyValue": True}]}, {"id": "7", "limit": None}).path[-7:] == "?limit="
+    )
 
 
 def test_a_form_keeps_its_encoding_when_it_is_one_argument(sent):

@@ -80,7 +80,7 @@ def test_a_run_that_is_killed_is_recorded_at_once(project, monkeypatch):
     project.jobs.save(project.jobs.begin().model_copy(update={"status": "running"}))
     killed = subprocess.Popen([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"])
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: killed)
-    assert schedule._run_once(project, []) and "signal 9" in project.jobs.latest(1, status="failed")[0].reason
+    assert not schedule._run_once(project, []) and "signal 9" in project.jobs.latest(1, status="failed")[0].reason
 
 
 def test_a_repeat_does_nothing_and_a_worse_adapter_is_not_promoted(stocked, monkeypatch):

@@ -3,7 +3,7 @@
 import re
 
 _YES = (
-    "yes|yeah|yep|yup|y|sure|ok|okay|confirm|confirmed|i confirm|correct|that's correct|that is correct|that's right"
+    "yeah|yep|yup|y|sure|ok|okay|confirm|confirmed|i confirm|correct|that's correct|that is correct|that's right"
     "|(?:please )?(?:yes|go ahead|do it|proceed)|please do|sounds good|absolutely|of course"
 )
 _NO = (

@@ -88,7 +88,7 @@ def _after_shift(match: re.Match[str], today: date | None, past: bool) -> list[d
         return []
     joined = (
         "," not in shift[0]
-        or _LEADS_IN.search(text[: shift.start()][-40:])
+        or _LEADS_IN.search(text[max(0, shift.start() - 40) : shift.start()])
         or (", on " in shift[0] and _ENDS.match(text, match.end()))
         or (past and shifted <= today)
     )

@@ -145,8 +145,10 @@ class Evidence:
 
     def resolve_day(self, phrase: str, *, past: bool) -> date | None:
         """A phrase counts from the day it was said, so "tomorrow" does not move at midnight."""
-        said = (day for _, spelling, day in self._dates(past) if spelling.lower() == phrase.lower())
-        return next(said, dates.resolve(phrase, self.today, past=past))
+        for _, spelling, day in self._dates(past):
+            if spelling.lower() == phrase.lower():
+                return day
+        return dates.resolve(phrase, self.today, past=past)
 
     def _dates(self, past: bool) -> Iterator[tuple[Passage, str, date | None]]:
         for passage in reversed(self.passages):

@@ -87,8 +87,10 @@ def _confirmation(facts: Sequence[Fact], index: int, passages: list[Passage], va
     for answer in range(index - 1, 0, -1):
         if facts[index].spoken - facts[answer].spoken > HORIZON:
             break
+        if not from_user(facts[answer]):
+            continue
         question = list(takewhile(_from_agent, (passages[before] for before in reversed(range(answer)))))
-        if from_user(facts[answer]) and any(any(_mentions(value, question)) for value in values):
+        if any(any(_mentions(value, question)) for value in values):
             return answer
     return 0
 

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 
 from oncue.storage.database import Database
 from oncue.storage.tables import deliveries
@@ -26,10 +26,10 @@ class Outbox:
         """Those that are due. Each is put off at once, for longer every time, in case this attempt fails."""
         columns = deliveries.c
         due = select(columns.id, columns.url, columns.body, columns.attempts)
-        due = due.where(columns.due <= time.time(), columns.url == url)
-        with self._database.reading() as connection:
-            if not connection.execute(due.limit(1)).first():
-                return []
+        wanted = columns.due <= time.time(), columns.url == url
+        due = due.where(*wanted)
+        if not self._any(*wanted):
+            return []
         with self._database.writing() as connection:
             taken = [Delivery(*row) for row in connection.execute(due.order_by(columns.due).limit(limit))]
             for one in taken:
@@ -40,12 +40,15 @@ class Outbox:
     def drop_abandoned(self) -> None:
         """Those for an address that no process has any more. One that this process lacks may be new to the others."""
         abandoned = deliveries.c.due < time.time() - _ABANDONED_SECONDS
-        with self._database.reading() as connection:
-            if not connection.execute(select(deliveries.c.id).where(abandoned).limit(1)).first():
-                return
-        with self._database.writing() as connection:
-            connection.execute(delete(deliveries).where(abandoned))
+        if self._any(abandoned):
+            with self._database.writing() as connection:
+                connection.execute(delete(deliveries).where(abandoned))
 
     def remove(self, ids: list[str]) -> None:
         with self._database.writing() as connection:
             connection.execute(delete(deliveries).where(deliveries.c.id.in_(ids)))
+
+    def _any(self, *conditions: ColumnElement[bool]) -> bool:
+        """A look first, so that polling takes no write lock."""
+        with self._database.reading() as connection:
+            return connection.execute(select(deliveries.c.id).where(*conditions).limit(1)).first() is not None

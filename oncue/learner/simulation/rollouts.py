@@ -144,9 +144,10 @@ def scored(groups: Sequence[Sequence[Run]]) -> list[list[bool]]:
 
 def figures(groups: Sequence[Sequence[Run]]) -> dict[str, Any]:
     """pass^k is the chance that k runs of a task all succeed, so pass^1 is pass@1."""
+    judged = scored(groups)
 
     def all_pass(k: int) -> float | None:
-        chances = [comb(sum(group), k) / comb(len(group), k) for group in scored(groups) if len(group) >= k]
+        chances = [comb(sum(group), k) / comb(len(group), k) for group in judged if len(group) >= k]
         return round(fmean(chances), 4) if chances else None
 
     runs = [run for group in groups for run in group]
